@@ -1,0 +1,32 @@
+//! Compiles the C++ side of the bridges. `build_support/native.py` sets the environment and links.
+
+fn main() {
+    // A target directory can serve several checkouts, whose timestamps say nothing of each other.
+    println!("cargo::rerun-if-env-changed=BLOCKMAP_CHECKOUT");
+    #[cfg(feature = "torch")]
+    compile_bridges();
+}
+
+#[cfg(feature = "torch")]
+fn compile_bridges() {
+    const BRIDGES: [&str; 2] = ["src/device/ffi.rs", "src/bridge/ffi.rs"];
+    const SOURCES: [&str; 5] = ["autograd", "registration", "tensor", "threads", "value"];
+
+    let torch = std::env::var("LIBTORCH").expect("LIBTORCH must name the folder of a libtorch");
+    println!("cargo::rerun-if-env-changed=LIBTORCH");
+    for path in BRIDGES.into_iter().chain(["cpp"]) {
+        println!("cargo::rerun-if-changed={path}");
+    }
+
+    cxx_build::CFG.include_prefix = "generated";
+    cxx_build::bridges(BRIDGES)
+        .files(SOURCES.map(|name| format!("cpp/{name}.cpp")))
+        .include("cpp")
+        .flags(["-isystem", &format!("{torch}/include")])
+        .flags(["-fopenmp", "-fvisibility-inlines-hidden"])
+        .std("c++20")
+        .opt_level(2)
+        .debug(false)
+        .compile("blockmap_cpp");
+    println!("cargo::rustc-link-arg=-Wl,-rpath,{torch}/lib");
+}

@@ -1,0 +1,58 @@
+// Python objects to and from TorchScript values. This decides by type alone; Rust checks the rest.
+#pragma once
+
+#include <Python.h>
+
+#include <ATen/core/ivalue.h>
+
+#include <array>
+#include <memory>
+
+#include "table.hpp"
+
+namespace blockmap::python {
+
+// Thrown when a Python exception is already set.
+struct Raised {};
+
+struct Release {
+    void operator()(PyObject* object) const { Py_DECREF(object); }
+};
+using Reference = std::unique_ptr<PyObject, Release>;
+
+// Owns the new reference that a call of Python's API returned, or throws if that failed.
+inline Reference checked(PyObject* object) {
+    if (object == nullptr) {
+        throw Raised{};
+    }
+    return Reference(object);
+}
+
+// The base of the public classes. Its value is None until `__init__` has run.
+struct Handle {
+    PyObject base;
+    c10::IValue value;
+};
+
+extern PyTypeObject* handle_type;
+// The public classes, in the order of `table::CLASS_NAMES`.
+extern std::array<PyTypeObject*, table::CLASS_NAMES.size()> public_types;
+
+c10::IValue to_value(PyObject* object, int depth = 0);
+Reference to_python(c10::IValue value);
+
+// Sets the Python exception for the C++ one being handled.
+void set_python_error();
+
+// Runs the body of a Python function.
+template <class Body> PyObject* entry_point(Body&& body) {
+    try {
+        return body().release();
+    } catch (const Raised&) {
+    } catch (const std::exception&) {
+        set_python_error();
+    }
+    return nullptr;
+}
+
+} // namespace blockmap::python

@@ -1,0 +1,199 @@
+// `blockmap._native`: each row of the Rust table as a Python function.
+#include <ATen/ops/from_blob.h>
+#include <c10/util/SmallVector.h>
+#include <torch/csrc/DynamicTypes.h>
+
+#include "convert.hpp"
+#include "script.hpp"
+
+namespace blockmap::python {
+namespace {
+
+using Arguments = PyObject* const*;
+
+void require(bool condition, const char* message) {
+    if (!condition) {
+        PyErr_SetString(PyExc_TypeError, message);
+        throw Raised{};
+    }
+}
+
+Reference none() { return Reference(Py_NewRef(Py_None)); }
+
+[[noreturn]] void raise(const table::Error& error) {
+    const auto message = checked(PyUnicode_FromStringAndSize(error.message.data(), std::ssize(error.message)));
+    if (error.kind == table::Error::Io) {
+        // OSError picks its subclass from the number.
+        const auto arguments = checked(Py_BuildValue("(iO)", error.os_error, message.get()));
+        PyErr_SetObject(PyExc_OSError, arguments.get());
+    } else {
+        const std::array types = {PyExc_ValueError, PyExc_IndexError,  PyExc_TypeError,
+                                  PyExc_OSError,    PyExc_MemoryError, PyExc_RuntimeError};
+        PyErr_SetObject(types.at(error.kind), message.get());
+    }
+    throw Raised{};
+}
+
+// `row` is the position of the row in the table.
+PyObject* call_row(PyObject* row, Arguments arguments, Py_ssize_t count) {
+    return entry_point([&] {
+        const auto index = PyLong_AsSize_t(row);
+        const auto& function = table::functions()[index];
+        Handle* self = nullptr;
+        if (function.is_constructor) {
+            require(count > 0 && PyObject_TypeCheck(arguments[0], handle_type), "expected `self`");
+            self = reinterpret_cast<Handle*>(arguments[0]);
+            require(self->value.isNone(), "this object is already initialised");
+        }
+        c10::SmallVector<c10::IValue, 8> values;
+        for (auto i = self == nullptr ? 0 : 1; i < count; i++) {
+            values.push_back(to_value(arguments[i]));
+        }
+
+        // No guard object here: at exit, taking the GIL back can end the thread by unwinding it.
+        c10::IValue result;
+        auto* const thread = function.is_quick ? nullptr : PyEval_SaveThread();
+        const auto error = table::invoke(index, values, result);
+        if (thread != nullptr) {
+            PyEval_RestoreThread(thread);
+        }
+        if (error) {
+            raise(*error);
+        }
+        if (self == nullptr) {
+            return to_python(std::move(result));
+        }
+        self->value = std::move(result);
+        return none();
+    });
+}
+
+PyObject* set_public_types(PyObject*, PyObject* types) {
+    return entry_point([&] {
+        require(PyTuple_Check(types) && PyTuple_GET_SIZE(types) == std::ssize(public_types),
+                "expected the four classes");
+        for (size_t i = 0; i < public_types.size(); i++) {
+            auto* type = PyTuple_GET_ITEM(types, i);
+            require(PyType_Check(type) &&
+                        PyType_IsSubtype(reinterpret_cast<PyTypeObject*>(type), handle_type),
+                    "expected a subclass of Handle");
+            public_types[i] = reinterpret_cast<PyTypeObject*>(Py_NewRef(type));
+        }
+        return none();
+    });
+}
+
+PyObject* wrap(PyObject*, PyObject* object) {
+    return entry_point([&] {
+        auto value = from_script_object(object);
+        return value && table::class_index(*value) ? to_python(std::move(*value)) : none();
+    });
+}
+
+PyObject* dtype(PyObject*, PyObject* code) {
+    return entry_point([&] {
+        auto* found = torch::getTHPDtype(to_value(code).toScalarType());
+        return Reference(Py_NewRef(reinterpret_cast<PyObject*>(found)));
+    });
+}
+
+PyObject* script_type(PyObject*, Arguments arguments, Py_ssize_t count) {
+    return entry_point([&] {
+        require(count == 2, "expected a compilation unit and a name");
+        return register_script_type(arguments[0], to_value(arguments[1]).toStringRef());
+    });
+}
+
+// Unlike `torch.frombuffer`, this takes empty and read-only buffers: the result is only read.
+PyObject* bytes_as_tensor(PyObject*, PyObject* object) {
+    return entry_point([&] {
+        auto* view = checked(PyMemoryView_GetContiguous(object, PyBUF_READ, 'C')).release();
+        const auto release = [view](void*) {
+            const auto state = PyGILState_Ensure();
+            Py_DECREF(view);
+            PyGILState_Release(state);
+        };
+        const auto* buffer = PyMemoryView_GET_BUFFER(view);
+        return to_python(at::from_blob(buffer->buf, {buffer->len}, release, at::kByte));
+    });
+}
+
+template <class Function> PyCFunction as_method(Function* function) {
+    return reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(function));
+}
+
+PyMethodDef METHODS[] = {
+    {"set_public_types", set_public_types, METH_O, nullptr},
+    {"wrap", wrap, METH_O, nullptr},
+    {"dtype", dtype, METH_O, nullptr},
+    {"script_type", as_method(script_type), METH_FASTCALL, nullptr},
+    {"bytes_as_tensor", bytes_as_tensor, METH_O, nullptr},
+    {},
+};
+
+void destroy_handle(PyObject* self) {
+    auto* type = Py_TYPE(self);
+    std::destroy_at(&reinterpret_cast<Handle*>(self)->value);
+    type->tp_free(self);
+    Py_DECREF(type);
+}
+
+PyObject* script_object(PyObject* self, void*) {
+    return entry_point([&] { return to_script_object(reinterpret_cast<Handle*>(self)->value); });
+}
+
+// Torch looks for `_c` when a RecursiveScriptClass is passed to scripted code.
+PyGetSetDef HANDLE_GETTERS[] = {{"_c", script_object, nullptr, nullptr, nullptr}, {}};
+
+PyType_Slot HANDLE_SLOTS[] = {
+    {Py_tp_dealloc, reinterpret_cast<void*>(destroy_handle)},
+    {Py_tp_getset, HANDLE_GETTERS},
+    {},
+};
+
+// `object.__new__` clears the memory, and an IValue whose bytes are zero is None.
+PyType_Spec HANDLE = {"blockmap._native.Handle", sizeof(Handle), 0,
+                      Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE, HANDLE_SLOTS};
+
+void add(PyObject* module, const char* name, const Reference& value) {
+    if (PyModule_AddObjectRef(module, name, value.get()) != 0) {
+        throw Raised{};
+    }
+}
+
+// One namespace of functions for each class, and `ops` for the operators.
+void add_rows(PyObject* module) {
+    const auto& functions = table::functions();
+    for (size_t index = 0; index < functions.size(); index++) {
+        const auto& function = functions[index];
+        const char* owner = function.owner ? table::CLASS_NAMES.at(*function.owner) : "ops";
+        if (PyObject_HasAttrString(module, owner) == 0) {
+            add(module, owner, checked(PyModule_New(owner)));
+        }
+        // Without their underscores, special names do not collide with those of the namespace.
+        const auto first = function.name.find_first_not_of('_');
+        const auto name = (function.is_setter ? "set_" : "") +
+                          function.name.substr(first, function.name.find_last_not_of('_') + 1 - first);
+        auto* definition = new PyMethodDef{function.name.c_str(), as_method(call_row), METH_FASTCALL, nullptr};
+        add(checked(PyObject_GetAttrString(module, owner)).get(), name.c_str(),
+            checked(PyCFunction_New(definition, checked(PyLong_FromSize_t(index)).get())));
+    }
+}
+
+PyModuleDef MODULE = {
+    PyModuleDef_HEAD_INIT, "blockmap._native", nullptr, -1, METHODS, nullptr, nullptr, nullptr, nullptr};
+
+} // namespace
+} // namespace blockmap::python
+
+PyMODINIT_FUNC PyInit__native() {
+    using namespace blockmap::python;
+    return entry_point([] {
+        auto module = checked(PyModule_Create(&MODULE));
+        auto handle = checked(PyType_FromSpec(&HANDLE));
+        add(module.get(), "Handle", handle);
+        handle_type = reinterpret_cast<PyTypeObject*>(handle.release());
+        add_rows(module.get());
+        return module;
+    });
+}

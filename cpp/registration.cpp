@@ -1,0 +1,168 @@
+// Registers each row of the Rust table with torch, when the library is loaded.
+#include <torch/csrc/jit/frontend/function_schema_parser.h>
+#include <torch/custom_class.h>
+#include <torch/library.h>
+
+#include "generated/src/bridge/ffi.rs.h"
+#include "table.hpp"
+
+// The final link asks for this symbol. Nothing else refers to this file, so without it the linker
+// would leave the registration out.
+extern "C" void blockmap_registration_anchor() {}
+
+namespace blockmap::detail {
+namespace {
+
+constexpr auto NAMESPACE = "blockmap";
+
+[[noreturn]] void raise(const Failure& failure) {
+    const std::string message(failure.message);
+    switch (failure.kind) {
+    case ErrorKind::Index:
+        C10_THROW_ERROR(IndexError, message);
+    case ErrorKind::Type:
+        C10_THROW_ERROR(TypeError, message);
+    case ErrorKind::Memory:
+        C10_THROW_ERROR(OutOfMemoryError, message);
+    case ErrorKind::Runtime:
+        C10_THROW_ERROR(Error, message);
+    default: // Torch has no exception that becomes an OSError.
+        C10_THROW_ERROR(ValueError, message);
+    }
+}
+
+// Pops `count` arguments, and returns the result of calling a row on them.
+IValue call_on(torch::jit::Stack& stack, size_t index, size_t count) {
+    IValue result;
+    Failure failure{};
+    if (!call(index, {stack.data() + stack.size() - count, count}, result, failure)) {
+        raise(failure);
+    }
+    torch::jit::drop(stack, count);
+    return result;
+}
+
+struct OperatorKernel final : c10::OperatorKernel {
+    explicit OperatorKernel(size_t index) : index(index) {}
+
+    void operator()(const c10::OperatorHandle& op, c10::DispatchKeySet, torch::jit::Stack* stack) {
+        auto result = call_on(*stack, index, op.schema().arguments().size());
+        if (!op.schema().returns().empty()) {
+            stack->push_back(std::move(result));
+        }
+    }
+
+    size_t index;
+};
+
+std::function<void(torch::jit::Stack&)> method(size_t index, Role role, size_t count) {
+    if (role != Role::Constructor) {
+        return [=](auto& stack) { stack.push_back(call_on(stack, index, count)); };
+    }
+    return [=](torch::jit::Stack& stack) {
+        auto capsule = call_on(stack, index, count - 1);
+        auto& self = stack.back().toObjectRef();
+        TORCH_CHECK_VALUE(self.slots().size() == 1 && self.getSlot(0).isNone(),
+                          "this object is already initialised");
+        self.setSlot(0, std::move(capsule));
+        stack.back() = IValue();
+    };
+}
+
+// Torch tells classes apart by a C++ type, although ours all hold the same.
+template <Class> struct ClassTag : torch::CustomClassHolder {};
+
+template <Class... OWNER> void register_classes(torch::Library& library) {
+    (library.class_<ClassTag<OWNER>>(table::CLASS_NAMES[static_cast<size_t>(OWNER)]), ...);
+    ((class_type(OWNER) = c10::getCustomClassType<c10::intrusive_ptr<ClassTag<OWNER>>>()), ...);
+}
+
+void register_rows(torch::Library& library) {
+    const auto rows = describe_functions(NAMESPACE);
+    for (size_t index = 0; index < rows.size(); index++) {
+        const auto& row = rows[index];
+        auto schema = torch::jit::parseSchema(std::string(row.schema));
+        const auto name = schema.name();
+        if (row.role == Role::Operator) {
+            // Files and arrays are shared state: the JIT must not merge, move or drop these calls.
+            schema.setAliasAnalysis(c10::AliasAnalysisKind::CONSERVATIVE);
+            library.def(std::move(schema));
+            library.impl(name.c_str(), c10::DispatchKey::CompositeImplicitAutograd,
+                         torch::CppFunction::makeFromBoxedFunctor(
+                             std::make_unique<OperatorKernel>(index)));
+            continue;
+        }
+        const auto& type = class_type(row.owner);
+        auto body = method(index, row.role, schema.arguments().size());
+        auto function = std::make_unique<torch::jit::BuiltinOpFunction>(
+            type->name()->qualifiedName() + "." + name, std::move(schema), std::move(body));
+        type->addMethod(function.get());
+        torch::registerCustomClassMethod(std::move(function));
+    }
+    for (const auto& row : rows) {
+        if (row.role == Role::Getter) {
+            const auto& type = class_type(row.owner);
+            const std::string name(row.name);
+            type->addProperty(name, type->findMethod(name + "_getter"),
+                              type->findMethod(name + "_setter"));
+        }
+    }
+}
+
+} // namespace
+
+TORCH_LIBRARY(blockmap, library) {
+    register_classes<Class::Labels, Class::LabelsEntry, Class::TensorBlock, Class::TensorMap>(
+        library);
+    register_rows(library);
+}
+
+} // namespace blockmap::detail
+
+namespace blockmap::table {
+
+using detail::Class;
+using detail::Role;
+
+namespace {
+
+std::optional<size_t> index_of(Class owner) {
+    return owner == Class::None ? std::nullopt : std::optional(static_cast<size_t>(owner));
+}
+
+} // namespace
+
+const std::vector<Function>& functions() {
+    static const auto* const all = [] {
+        auto* all = new std::vector<Function>();
+        for (const auto& row : detail::describe_functions(detail::NAMESPACE)) {
+            all->push_back({index_of(row.owner), std::string(row.name),
+                            row.role == Role::Constructor, row.role == Role::Setter, row.is_quick});
+        }
+        return all;
+    }();
+    return *all;
+}
+
+std::optional<Error> invoke(size_t index, c10::ArrayRef<c10::IValue> arguments,
+                            c10::IValue& result) noexcept {
+    detail::Failure failure{};
+    if (!detail::call(index, {arguments.data(), arguments.size()}, result, failure)) {
+        return Error{Error::Kind(failure.kind), failure.os_error, std::string(failure.message)};
+    }
+    if (result.isCapsule()) {
+        result = detail::with_class(Class(*functions()[index].owner), std::move(result));
+    }
+    return std::nullopt;
+}
+
+std::optional<size_t> class_index(const c10::IValue& value) {
+    const auto* object = detail::object_in(value);
+    return object == nullptr ? std::nullopt : index_of(detail::class_of(*object));
+}
+
+c10::IValue foreign_value(const std::string& type_name) {
+    return detail::capsule_value(detail::foreign(rust::String::lossy(type_name).c_str()));
+}
+
+} // namespace blockmap::table

@@ -1,0 +1,42 @@
+// The table of methods and operators as the Python extension sees it. Not a public interface.
+#pragma once
+
+#include <ATen/core/ivalue.h>
+
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace blockmap::table {
+
+inline constexpr std::array CLASS_NAMES = {"Labels", "LabelsEntry", "TensorBlock", "TensorMap"};
+
+struct Function {
+    // A position in CLASS_NAMES, or nothing for an operator.
+    std::optional<size_t> owner;
+    std::string name;
+    bool is_constructor;
+    bool is_setter;
+    bool is_quick;
+};
+
+struct Error {
+    // In the order of `ErrorKind` in src/bridge/ffi.rs.
+    enum Kind { Value, Index, Type, Io, Memory, Runtime } kind;
+    int os_error;
+    std::string message;
+};
+
+const std::vector<Function>& functions();
+
+// Calls `functions()[index]`. A constructor takes no `self`, and returns the new object.
+std::optional<Error> invoke(size_t index, c10::ArrayRef<c10::IValue> arguments,
+                            c10::IValue& result) noexcept;
+
+// The position in CLASS_NAMES of the class of `value`, if it is one of ours.
+std::optional<size_t> class_index(const c10::IValue& value);
+
+// Stands for an argument that TorchScript has no type for, so that the error can name it.
+c10::IValue foreign_value(const std::string& type_name);
+
+} // namespace blockmap::table

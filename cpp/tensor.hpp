@@ -1,0 +1,72 @@
+// The tensor functions that src/device/ffi.rs declares.
+#pragma once
+
+#include <ATen/core/Tensor.h>
+#include <c10/core/impl/LocalDispatchKeySet.h>
+
+#include <memory>
+#include <vector>
+
+#include "rust/cxx.h"
+
+namespace blockmap::detail {
+
+struct Adjoint;
+struct Description;
+struct Device;
+struct DTypeInfo;
+struct Lease;
+
+// A tensor made with `new`, which Rust hands to tch to own.
+using Owned = at::Tensor;
+using TensorList = std::vector<at::Tensor>;
+
+// While this lives, ATen calls of this thread reach no transform, tracer, mode or autograd.
+struct Isolation {
+    Isolation();
+    c10::impl::ExcludeDispatchKeyGuard guard;
+};
+
+Device from_torch(c10::Device device);
+c10::Device to_torch(Device device);
+
+rust::Vec<DTypeInfo> dtype_table();
+rust::String device_name(Device device);
+Device parse_device(rust::Str name);
+Device resolve_device(Device device);
+
+Description describe(const at::Tensor& tensor);
+// The tensor under the wrappers of torch.func, or null if no data is there.
+Owned* unwrapped(const at::Tensor& tensor);
+std::unique_ptr<Isolation> isolate();
+
+Owned* empty_on_host(rust::Slice<const int64_t> shape, int8_t dtype);
+size_t address_of(const at::Tensor& tensor);
+Owned* adopt_lease(rust::Box<Lease> lease, rust::Slice<const int64_t> shape, int8_t dtype);
+// A copy-on-write int32 tensor over memory that it will `free`.
+Owned* adopt_rows(size_t address, size_t len);
+Owned* lazy_clone_as(const at::Tensor& tensor, rust::Slice<const int64_t> shape);
+Owned* empty_on(rust::Slice<const int64_t> shape, int8_t dtype, Device device);
+Owned* new_empty(const at::Tensor& tensor, rust::Slice<const int64_t> shape);
+Owned* convert(const at::Tensor& tensor, int8_t dtype, Device device, bool non_blocking);
+Owned* view_as_dtype(const at::Tensor& tensor, int8_t dtype);
+
+bool is_grad_enabled();
+void set_grad_enabled(bool enabled);
+std::unique_ptr<TensorList> new_tensor_list();
+void push_tensor(TensorList& list, const at::Tensor& tensor);
+void push_undefined(TensorList& list);
+void attach(const at::Tensor& output, const TensorList& inputs, rust::Box<Adjoint> adjoint);
+
+} // namespace blockmap::detail
+
+// cxx would call `what()`, which symbolises a backtrace for milliseconds.
+namespace rust::behavior {
+template <typename Try, typename Fail> static void trycatch(Try&& call, Fail&& fail) noexcept try {
+    call();
+} catch (const c10::Error& error) {
+    fail(error.what_without_backtrace());
+} catch (const std::exception& error) {
+    fail(error.what());
+}
+} // namespace rust::behavior

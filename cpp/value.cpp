@@ -1,0 +1,147 @@
+#include "value.hpp"
+
+#include <ATen/core/class_type.h>
+#include <ATen/core/jit_type.h>
+
+#include <array>
+
+#include "generated/src/bridge/ffi.rs.h"
+
+namespace blockmap::detail {
+namespace {
+
+// What the one slot of each of our TorchScript objects holds.
+struct Holder final : torch::CustomClassHolder {
+    explicit Holder(rust::Box<Object> object) : object(std::move(object)) {}
+    rust::Box<Object> object;
+};
+
+// Never destroyed: threads may still use these while the process exits.
+template <class T> T& immortal(T value) { return *new T(std::move(value)); }
+
+const c10::TypePtr& element_type(Element element) {
+    static const auto& types = immortal(std::array<c10::TypePtr, 8>{
+        c10::IntType::get(),
+        c10::StringType::get(),
+        c10::TensorType::get(),
+        class_type(Class::Labels),
+        class_type(Class::TensorBlock),
+        class_type(Class::TensorMap),
+        c10::TupleType::create({c10::StringType::get(), class_type(Class::TensorBlock)}),
+        c10::TupleType::create({class_type(Class::LabelsEntry), class_type(Class::TensorBlock)}),
+    });
+    return types.at(static_cast<size_t>(element));
+}
+
+// `IValue::toList` and its kin count references, which costs more than what most calls do.
+template <class T> const T& payload(const IValue& value) {
+    return *static_cast<const T*>(static_cast<const c10::intrusive_ptr_target*>(value.internalToPointer()));
+}
+
+Content at_address(Tag tag, const void* address, size_t len = 0) {
+    return {tag, 0, 0, 0, reinterpret_cast<size_t>(address), len};
+}
+
+std::vector<IValue> moved(rust::Slice<IValue> items) {
+    auto first = std::make_move_iterator(items.data());
+    return {first, first + static_cast<ptrdiff_t>(items.size())};
+}
+
+} // namespace
+
+c10::ClassTypePtr& class_type(Class owner) {
+    static auto& types = immortal(std::array<c10::ClassTypePtr, 4>{});
+    return types.at(static_cast<size_t>(owner));
+}
+
+const Object* object_in(const IValue& value) {
+    // Torch does not check the class of an object that comes from Python.
+    const auto* slot = &value;
+    if (value.isObject() && value.toObjectRef().slots().size() == 1) {
+        slot = value.toObjectRef().slots().data();
+    }
+    if (!slot->isCapsule()) {
+        return nullptr;
+    }
+    const auto& holder = payload<torch::CustomClassHolder>(*slot);
+    return typeid(holder) == typeid(Holder) ? &*static_cast<const Holder&>(holder).object : nullptr;
+}
+
+Content content_of(const IValue& value) {
+    if (const auto* object = object_in(value)) {
+        return at_address(Tag::Object, object);
+    } else if (value.isInt()) {
+        return {Tag::Int, value.toInt(), 0, 0, 0, 0};
+    } else if (value.isTensor()) {
+        return at_address(Tag::Tensor, &value.toTensor());
+    } else if (value.isString()) {
+        return at_address(Tag::Text, value.toStringRef().data(), value.toStringRef().size());
+    } else if (value.isNone()) {
+        return at_address(Tag::None, nullptr);
+    } else if (value.isBool()) {
+        return {Tag::Bool, value.toBool(), 0, 0, 0, 0};
+    } else if (value.isList()) {
+        return at_address(Tag::Sequence, value.toListRef().data(), value.toListRef().size());
+    } else if (value.isTuple()) {
+        const auto items = value.toTupleRef().elements().asArrayRef();
+        return at_address(Tag::Sequence, items.data(), items.size());
+    } else if (value.isGenericDict()) {
+        return at_address(Tag::Dict, nullptr, payload<c10::detail::DictImpl>(value).dict.size());
+    } else if (value.isDouble()) {
+        return {Tag::Real, 0, value.toDouble(), 0, 0, 0};
+    } else if (value.isComplexDouble()) {
+        const auto number = value.toComplexDouble();
+        return {Tag::Complex, 0, number.real(), number.imag(), 0, 0};
+    } else if (value.isDevice()) {
+        const auto device = value.toDevice();
+        return {Tag::Device, device.index(), 0, 0, 0, static_cast<size_t>(device.type())};
+    }
+    return at_address(Tag::Other, nullptr);
+}
+
+void dict_items(const IValue& value, rust::Slice<size_t> addresses) {
+    size_t next = 0;
+    for (const auto& [key, item] : payload<c10::detail::DictImpl>(value).dict) {
+        addresses.at(next++) = reinterpret_cast<size_t>(&key);
+        addresses.at(next++) = reinterpret_cast<size_t>(&item);
+    }
+}
+
+rust::String type_name_of(const IValue& value) {
+    return rust::String::lossy(value.isObject() ? value.toObjectRef().name() : value.tagKind());
+}
+
+IValue device_value(int8_t kind, int8_t index) { return c10::Device(c10::DeviceType(kind), index); }
+
+IValue capsule_value(rust::Box<Object> object) {
+    return IValue::make_capsule(c10::make_intrusive<Holder>(std::move(object)));
+}
+
+IValue with_class(Class owner, IValue capsule) {
+    auto object = c10::ivalue::Object::create(c10::StrongTypePtr(nullptr, class_type(owner)), 1);
+    object->setSlot(0, std::move(capsule));
+    return object;
+}
+
+IValue object_value(Class owner, rust::Box<Object> object) {
+    return with_class(owner, capsule_value(std::move(object)));
+}
+
+IValue list_value(Element element, rust::Slice<IValue> items) {
+    c10::impl::GenericList list(element_type(element));
+    list.reserve(items.size());
+    std::for_each_n(items.data(), items.size(), [&](auto& item) { list.push_back(std::move(item)); });
+    return list;
+}
+
+IValue tuple_value(rust::Slice<IValue> items) { return c10::ivalue::Tuple::create(moved(items)); }
+
+IValue text_dict_value(rust::Slice<IValue> keys_and_values) {
+    c10::impl::GenericDict dict(c10::StringType::get(), c10::StringType::get());
+    for (size_t i = 0; i + 1 < keys_and_values.size(); i += 2) {
+        dict.insert(std::move(keys_and_values[i]), std::move(keys_and_values[i + 1]));
+    }
+    return dict;
+}
+
+} // namespace blockmap::detail

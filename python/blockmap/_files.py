@@ -1,0 +1,118 @@
+"""Saving and loading."""
+
+from __future__ import annotations
+
+import ctypes
+import errno
+import os
+from typing import IO, TYPE_CHECKING, Any, TypeAlias
+
+import torch
+
+from ._library import native
+from ._torchscript import scripted_as
+
+if TYPE_CHECKING:
+    from ._block import TensorBlock
+    from ._labels import Labels
+    from ._map import TensorMap
+
+File: TypeAlias = str | bytes | os.PathLike[str] | os.PathLike[bytes] | IO[bytes]
+"""A path, or a file object opened in binary mode."""
+
+Buffer: TypeAlias = torch.Tensor | bytes | bytearray | memoryview
+"""The bytes of a file: a uint8 tensor, or anything with the buffer protocol."""
+
+
+def _as_tensor(buffer: Buffer) -> torch.Tensor:
+    if isinstance(buffer, torch.Tensor):
+        return buffer
+    try:
+        view = memoryview(buffer)
+    except TypeError:
+        raise TypeError(f"expected a uint8 tensor or bytes, got {type(buffer).__name__}") from None
+    return native.bytes_as_tensor(view)
+
+
+def _path(file: Any) -> bytes:
+    if not isinstance(file, str | bytes | os.PathLike):
+        raise TypeError(f"expected a path or a binary file object, got {type(file).__name__}")
+    return os.fsencode(file)
+
+
+def _load(loader: str, file: Any, array_backend: str) -> Any:
+    if isinstance(file, os.PathLike) or not hasattr(file, "read"):
+        return getattr(native.ops, loader)(_path(file), array_backend)
+    if isinstance(file.read(0), str):
+        raise TypeError("expected a file opened in binary mode, got one opened in text mode")
+    return getattr(native.ops, f"{loader}_buffer")(_as_tensor(file.read()), array_backend)
+
+
+def _write(file: Any, buffer: torch.Tensor) -> None:
+    memory = (ctypes.c_ubyte * len(buffer)).from_address(buffer.data_ptr())
+    memory.owner = buffer  # type: ignore[attr-defined]  # The file may keep what it is given.
+    rest = memoryview(memory).cast("B")
+    while rest:
+        written = file.write(rest)
+        if written is None and not hasattr(file, "fileno"):
+            break  # Simple writers take everything, and return nothing.
+        if not written:
+            raise OSError(errno.EAGAIN, f"the file accepts no more data, with {len(rest)} bytes left")
+        rest = rest[written:]
+    if hasattr(file, "flush"):
+        file.flush()
+
+
+@scripted_as("save")
+def save(file: File, data: TensorMap | TensorBlock | Labels) -> None:
+    """Saves a map, a block or labels.
+
+    Saving to a path is atomic: on failure, a file that was there is unchanged. No extension is
+    added; `.mts` is the usual one. Autograd history and the device are not saved.
+    """
+    if isinstance(file, os.PathLike) or not hasattr(file, "write"):
+        native.ops.save(_path(file), data)
+    else:
+        _write(file, save_buffer(data))
+
+
+@scripted_as("save_buffer")
+def save_buffer(data: TensorMap | TensorBlock | Labels) -> torch.Tensor:
+    """The bytes that `save` would write, as a uint8 tensor."""
+    return native.ops.save_buffer(data)
+
+
+@scripted_as("load")
+def load(file: File, array_backend: str = "torch") -> TensorMap:
+    """Loads a map onto the CPU, verifying its checksums."""
+    return _load("load", file, array_backend)
+
+
+@scripted_as("load_block")
+def load_block(file: File, array_backend: str = "torch") -> TensorBlock:
+    """Loads a block onto the CPU, verifying its checksums."""
+    return _load("load_block", file, array_backend)
+
+
+@scripted_as("load_labels")
+def load_labels(file: File, array_backend: str = "torch") -> Labels:
+    """Loads labels onto the CPU."""
+    return _load("load_labels", file, array_backend)
+
+
+@scripted_as("load_buffer")
+def load_buffer(buffer: Buffer, array_backend: str = "torch") -> TensorMap:
+    """Loads a map from the bytes of a file. The result does not refer to `buffer`."""
+    return native.ops.load_buffer(_as_tensor(buffer), array_backend)
+
+
+@scripted_as("load_block_buffer")
+def load_block_buffer(buffer: Buffer, array_backend: str = "torch") -> TensorBlock:
+    """Loads a block from the bytes of a file. The result does not refer to `buffer`."""
+    return native.ops.load_block_buffer(_as_tensor(buffer), array_backend)
+
+
+@scripted_as("load_labels_buffer")
+def load_labels_buffer(buffer: Buffer, array_backend: str = "torch") -> Labels:
+    """Loads labels from the bytes of a file. The result does not refer to `buffer`."""
+    return native.ops.load_labels_buffer(_as_tensor(buffer), array_backend)

@@ -1,0 +1,6 @@
+"""Where the compiled parts of blockmap are."""
+
+from ._library import DIRECTORY
+
+library_path: str = str(DIRECTORY / "libblockmap.so")
+"""The library that registers the classes and operators, for `torch.ops.load_library`."""

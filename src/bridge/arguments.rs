@@ -1,0 +1,244 @@
+//! Reading Rust types out of values.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use smallvec::SmallVec;
+
+use super::object::{BlockObject, Object, Shared};
+use super::value::{Value, View};
+use crate::device::{DType, Device, Scalar, Tensor};
+use crate::error::{Context, Kind, Result, require};
+use crate::labels::Names;
+use crate::model::{Labels, LabelsEntry, TensorBlock, TensorMap};
+use crate::ops::Target;
+
+pub trait FromValue<'a>: Sized {
+    fn from_value(value: &'a Value) -> Result<Self>;
+}
+
+impl Value {
+    #[inline]
+    pub fn get<'a, T: FromValue<'a>>(&'a self) -> Result<T> {
+        T::from_value(self)
+    }
+
+    #[cold]
+    pub fn mismatch(&self, expected: &str) -> anyhow::Error {
+        Kind::Type.error(format_args!("expected {expected}, got {}", self.describe()))
+    }
+}
+
+/// Implements [`FromValue`] from what a type is called and the views that it accepts.
+macro_rules! readable {
+    ($type:ty, $expected:literal, |$value:ident| { $($arms:tt)* }) => {
+        impl<'a> FromValue<'a> for $type {
+            #[inline]
+            fn from_value($value: &'a Value) -> Result<Self> {
+                Ok(match $value.view() {
+                    $($arms)*
+                    _ => return Err($value.mismatch($expected)),
+                })
+            }
+        }
+    };
+}
+pub(super) use readable;
+
+fn has_axes(tensor: &crate::device::ffi::RawTensor, count: usize) -> bool {
+    Tensor::share(tensor).layout().is_ok_and(|layout| layout.shape.len() == count)
+}
+
+readable!(bool, "a bool", |value| {
+    View::Bool(flag) => flag,
+    View::Number(Scalar::Int(number @ (0 | 1))) => number == 1,
+});
+
+readable!(i64, "an int", |value| {
+    View::Number(Scalar::Int(number)) => number,
+    View::Bool(flag) => flag.into(),
+    // Python's larger integers arrive as floats. They are out of range for every use here.
+    View::Number(Scalar::Real(huge)) if huge.is_finite() && huge.abs() >= i64::MAX as f64 => {
+        huge as i64
+    }
+    View::Tensor(tensor) if has_axes(tensor, 0) => Tensor::share(tensor).to_i64()?[0],
+});
+
+readable!(Scalar, "a number", |value| {
+    View::Number(number) => number,
+    View::Bool(flag) => Scalar::Int(flag.into()),
+    View::Tensor(tensor) if has_axes(tensor, 0) => Tensor::share(tensor).to_scalar()?,
+});
+
+readable!(&'a str, "a str", |value| {
+    View::Text(bytes) => str::from_utf8(bytes).map_err(|error| Kind::Value.error(error))?,
+});
+
+readable!(&'a Path, "a path", |value| {
+    View::Text(bytes) => {
+        let path = Path::new(OsStr::from_bytes(bytes));
+        require!(!bytes.contains(&0), Value, "a path cannot hold a NUL character, got {path:?}");
+        path
+    }
+});
+
+readable!(Tensor, "a tensor", |value| {
+    View::Tensor(tensor) => Tensor::share(tensor),
+});
+
+readable!(DType, "a dtype", |value| {
+    View::Number(Scalar::Int(code)) => DType::from_code(code)?,
+});
+
+readable!(Device, "a device", |value| {
+    View::Device(device) => device,
+    View::Text(_) => Device::parse(value.get()?)?,
+});
+
+readable!(Names, "a name or a sequence of names", |value| {
+    View::Text(_) => Names::new([value.get()?])?,
+    View::Sequence(_) => Names::new(value.get::<List<&str>>()?)?,
+});
+
+readable!(&'a Labels, "Labels", |value| {
+    View::Object(Object::Labels(labels)) => labels,
+});
+
+readable!(&'a LabelsEntry, "a LabelsEntry", |value| {
+    View::Object(Object::Entry(entry)) => entry,
+});
+
+readable!(&'a BlockObject, "a TensorBlock", |value| {
+    View::Object(Object::Block(block)) => block,
+});
+
+readable!(&'a Shared<TensorMap>, "a TensorMap", |value| {
+    View::Object(Object::Map(map)) => map,
+});
+
+impl<'a> FromValue<'a> for TensorBlock {
+    fn from_value(value: &'a Value) -> Result<TensorBlock> {
+        Ok(value.get::<&BlockObject>()?.block.get())
+    }
+}
+
+impl<'a> FromValue<'a> for TensorMap {
+    fn from_value(value: &'a Value) -> Result<TensorMap> {
+        Ok(value.get::<&Shared<TensorMap>>()?.get())
+    }
+}
+
+impl<'a> FromValue<'a> for &'a Value {
+    fn from_value(value: &'a Value) -> Result<&'a Value> {
+        Ok(value)
+    }
+}
+
+impl<'a> FromValue<'a> for usize {
+    fn from_value(value: &'a Value) -> Result<usize> {
+        let number: i64 = value.get()?;
+        require!(number >= 0, Value, "expected zero or more, got {number}");
+        Ok(number as usize)
+    }
+}
+
+impl<'a, T: FromValue<'a>> FromValue<'a> for Option<T> {
+    fn from_value(value: &'a Value) -> Result<Option<T>> {
+        match value.view() {
+            View::None => Ok(None),
+            _ => value.get().map(Some),
+        }
+    }
+}
+
+/// A list or a tuple.
+pub type List<T> = SmallVec<[T; 8]>;
+
+impl<'a, T: FromValue<'a>> FromValue<'a> for List<T> {
+    #[inline]
+    fn from_value(value: &'a Value) -> Result<List<T>> {
+        let View::Sequence(items) = value.view() else { return Err(value.mismatch("a list")) };
+        let mut list = List::with_capacity(items.len());
+        for (index, item) in items.iter().enumerate() {
+            list.push(item.get().with_context(|| format!("at position {index}"))?);
+        }
+        Ok(list)
+    }
+}
+
+/// Integers in a list or in a tensor with one axis.
+pub struct Integers {
+    pub values: List<i64>,
+    is_mask: bool,
+}
+
+readable!(Integers, "a sequence of ints", |value| {
+    View::Sequence(items) => {
+        let is_bool = |item: &Value| matches!(item.view(), View::Bool(_));
+        Integers { values: value.get()?, is_mask: !items.is_empty() && items.iter().all(is_bool) }
+    }
+    View::Tensor(tensor) if has_axes(tensor, 1) => {
+        let tensor = Tensor::share(tensor);
+        Integers { values: tensor.to_i64()?.into(), is_mask: tensor.layout()?.dtype == DType::BOOL }
+    }
+});
+
+impl Integers {
+    /// As indices into `len` items: booleans are a mask, as they are for a tensor.
+    pub fn indices(self, len: usize) -> Result<List<i64>> {
+        if !self.is_mask {
+            return Ok(self.values);
+        }
+        let found = self.values.len();
+        require!(found == len, Index, "expected a mask of {len} values, got {found}");
+        Ok((0..).zip(self.values).filter(|&(_, flag)| flag != 0).map(|(index, _)| index).collect())
+    }
+}
+
+/// Whether `value` is one integer, and not a sequence of them.
+pub fn is_index(value: &Value) -> bool {
+    match value.view() {
+        View::Tensor(tensor) => has_axes(tensor, 0),
+        view => matches!(view, View::Number(_) | View::Bool(_)),
+    }
+}
+
+/// A limit for printing, where a negative number means none.
+pub struct Limit(pub Option<usize>);
+
+impl<'a> FromValue<'a> for Limit {
+    fn from_value(value: &'a Value) -> Result<Limit> {
+        Ok(Limit(value.get::<i64>()?.try_into().ok()))
+    }
+}
+
+/// An `array_backend` argument.
+pub struct Backend;
+
+impl<'a> FromValue<'a> for Backend {
+    fn from_value(value: &'a Value) -> Result<Backend> {
+        let name = value.get::<Option<&str>>()?.unwrap_or("torch");
+        require!(name == "torch", Value, "expected the array backend \"torch\", got {name:?}");
+        Ok(Backend)
+    }
+}
+
+/// Sorts out the arguments of `to`, whose first two can each be a dtype or a device.
+pub fn target(
+    positional: [&Value; 2],
+    mut dtype: Option<DType>,
+    mut device: Option<Device>,
+    non_blocking: bool,
+) -> Result<Target> {
+    for value in positional {
+        let (what, was_given) = match value.view() {
+            View::None => continue,
+            View::Number(_) => ("dtype", dtype.replace(value.get()?).is_some()),
+            View::Text(_) | View::Device(_) => ("device", device.replace(value.get()?).is_some()),
+            _ => return Err(value.mismatch("a dtype or a device")),
+        };
+        require!(!was_given, Value, "`to` takes one {what}, got two");
+    }
+    Ok(Target { dtype, device, non_blocking })
+}

@@ -1,0 +1,130 @@
+//! The `cxx` bridge for values and calls. Implemented in `cpp/value.cpp`.
+//!
+//! A change here recompiles the C++ files; a new row of the table does not.
+
+use super::object::{Object, class_of, foreign};
+use super::table::{call, describe_functions};
+
+pub use bridge::*;
+
+#[cxx::bridge(namespace = "blockmap::detail")]
+mod bridge {
+    /// The TorchScript classes.
+    #[derive(Debug)]
+    enum Class {
+        Labels,
+        LabelsEntry,
+        TensorBlock,
+        TensorMap,
+        None,
+    }
+
+    /// How a row of the table is reached.
+    enum Role {
+        /// Returns a capsule, for the caller to put in an object.
+        Constructor,
+        Getter,
+        Setter,
+        Method,
+        /// A function in `torch.ops`.
+        Operator,
+    }
+
+    struct Signature {
+        owner: Class,
+        role: Role,
+        name: String,
+        schema: String,
+        /// Whether it is too short to be worth releasing the GIL for.
+        is_quick: bool,
+    }
+
+    enum ErrorKind {
+        Value,
+        Index,
+        Type,
+        Io,
+        Memory,
+        Runtime,
+    }
+
+    struct Failure {
+        kind: ErrorKind,
+        os_error: i32,
+        message: String,
+    }
+
+    enum Tag {
+        None,
+        Bool,
+        Int,
+        Real,
+        Complex,
+        Text,
+        Tensor,
+        Device,
+        Sequence,
+        Dict,
+        Object,
+        Other,
+    }
+
+    /// The content of a value. Which fields are set depends on the tag.
+    struct Content {
+        tag: Tag,
+        integer: i64,
+        real: f64,
+        imaginary: f64,
+        address: usize,
+        len: usize,
+    }
+
+    /// The element types of the lists that rows return.
+    enum Element {
+        Int,
+        Text,
+        Tensor,
+        Labels,
+        TensorBlock,
+        TensorMap,
+        NamedBlock,
+        KeyedBlock,
+    }
+
+    extern "Rust" {
+        type Object;
+        fn class_of(object: &Object) -> Class;
+        fn foreign(type_name: &str) -> Box<Object>;
+
+        fn describe_functions(name_space: &str) -> Vec<Signature>;
+        fn call(index: usize, arguments: &[Value], result: &mut Value, failure: &mut Failure) -> bool;
+    }
+
+    unsafe extern "C++" {
+        include!("value.hpp");
+
+        #[namespace = "c10"]
+        #[cxx_name = "IValue"]
+        type Value = crate::bridge::value::Value;
+        #[namespace = "at"]
+        #[cxx_name = "Tensor"]
+        type RawTensor = crate::device::ffi::RawTensor;
+
+        fn content_of(value: &Value) -> Content;
+        fn dict_items(value: &Value, addresses: &mut [usize]);
+        fn type_name_of(value: &Value) -> String;
+        fn clear(value: &mut Value);
+
+        fn none_value() -> Value;
+        fn bool_value(value: bool) -> Value;
+        fn int_value(value: i64) -> Value;
+        fn text_value(value: &str) -> Value;
+        fn tensor_value(value: &RawTensor) -> Value;
+        fn device_value(kind: i8, index: i8) -> Value;
+        fn capsule_value(object: Box<Object>) -> Value;
+        fn object_value(owner: Class, object: Box<Object>) -> Value;
+        fn list_value(element: Element, items: &mut [Value]) -> Value;
+        fn tuple_value(items: &mut [Value]) -> Value;
+        fn text_dict_value(keys_and_values: &mut [Value]) -> Value;
+    }
+}

@@ -1,0 +1,223 @@
+//! The rows of `Labels` and `LabelsEntry`.
+
+use super::arguments::{Backend, Integers, Limit, List, is_index};
+use super::io;
+use super::object::Object;
+use super::results::{IntoValue, New};
+use super::table::{Row, row};
+use super::value::{Value, View};
+use crate::device::{Device, Tensor};
+use crate::error::{Result, position, require};
+use crate::io::{Content, Data, State};
+use crate::labels::{Names, Rows, Table};
+use crate::model::{Labels, LabelsEntry};
+
+fn find(this: &Labels, entry: &Value) -> Result<Option<usize>> {
+    let table = this.table()?;
+    if let View::Object(Object::Entry(entry)) = entry.view() {
+        return table.position(entry.row()?);
+    }
+    let Integers { values, .. } = entry.get()?;
+    table.check_width(values.len())?;
+    if values.iter().any(|&value| i32::try_from(value).is_err()) {
+        return Ok(None);
+    }
+    table.position(&values.iter().map(|&value| value as i32).collect::<List<_>>())
+}
+
+fn item(this: &Labels, index: &Value) -> Result<Value> {
+    Ok(match index.view() {
+        View::Text(_) => this.column(index.get()?)?.into_value(),
+        _ if is_index(index) => this.entry(index.get()?)?.into_value(),
+        View::Sequence(_) | View::Tensor(_) => {
+            let indices = index.get::<Integers>()?.indices(this.len())?;
+            this.with_table(this.table()?.take(indices.into_iter())?).into_value()
+        }
+        _ => return Err(index.mismatch("a position, positions or the name of a dimension")),
+    })
+}
+
+fn insert(this: &Labels, index: i64, name: &str, values: &Tensor) -> Result<Labels> {
+    let shape = values.layout()?.shape;
+    require!(shape.len() == 1, Value, "expected values with one axis, got the shape {shape:?}");
+    Ok(this.with_table(this.table()?.insert(index, name, &values.to_i32()?)?))
+}
+
+fn hash(names: &Names, rows: &[i32]) -> i64 {
+    std::hash::BuildHasher::hash_one(&foldhash::fast::FixedState::default(), (names, rows)) as i64
+}
+
+fn titled(this: &Labels, max_entries: Option<usize>) -> Result<String> {
+    Ok(format!("Labels\n   {}", this.print(max_entries, 3)?))
+}
+
+pub const LABELS: &[Row] = &[
+    row!(
+        Constructor,
+        "__init__(Any names, Tensor values, bool assume_unique=False) -> NoneType",
+        |names: Names, values: Tensor, assume_unique: bool| {
+            New(Labels::from_tensor(names, &values, assume_unique)?.into())
+        }
+    ),
+    row!(Getter, "names() -> str[]", |this: &Labels| this.names()),
+    row!(Getter, "values() -> Tensor", |this: &Labels| this.values()?),
+    row!(Getter, "device() -> Device", |this: &Labels| this.device()),
+    row!(Quick, "__len__() -> int", |this: &Labels| this.len()),
+    row!(Method, "__str__() -> str", |this: &Labels| titled(this, Some(4))?),
+    row!(Method, "__repr__() -> str", |this: &Labels| titled(this, None)?),
+    row!(
+        Method,
+        "print(int max_entries, int indent=0) -> str",
+        |this: &Labels, most: Limit, indent: usize| {
+            require!(indent <= 4096, Value, "the indent is limited to 4096, got {indent}");
+            this.print(most.0, indent)?
+        }
+    ),
+    row!(Method, "__eq__(Labels other) -> bool", |this: &Labels, other: &Labels| this.equals(other)?),
+    row!(Method, "__ne__(Labels other) -> bool", |this: &Labels, other: &Labels| !this.equals(other)?),
+    row!(Method, "_hash() -> int", |this: &Labels| {
+        hash(this.names(), bytemuck::cast_slice(&[this.table()?.fingerprint()]))
+    }),
+    row!(Method, "__contains__(Any entry) -> bool", |this: &Labels, entry: &Value| {
+        find(this, entry)?.is_some()
+    }),
+    row!(Method, "position(Any entry) -> int?", |this: &Labels, entry: &Value| find(this, entry)?),
+    row!(Method, "__getitem__(Any index) -> Any", |this: &Labels, index: &Value| item(this, index)?),
+    row!(Quick, "entry(int index) -> LabelsEntry", |this: &Labels, index: i64| this.entry(index)?),
+    row!(Quick, "column(str dimension) -> Tensor", |this: &Labels, name: &str| this.column(name)?),
+    row!(
+        Method,
+        "_slice(int start, int step, int count) -> Labels",
+        |this: &Labels, start: i64, step: i64, count: usize| {
+            Table::check_len(count)?;
+            let indices = (0..count).map(|i| start.saturating_add(step.saturating_mul(i as i64)));
+            this.with_table(this.table()?.take(indices)?)
+        }
+    ),
+    row!(
+        Method,
+        "append(str name, Tensor values) -> Labels",
+        |this: &Labels, name: &str, values: Tensor| {
+            insert(this, this.names().len() as i64, name, &values)?
+        }
+    ),
+    row!(
+        Method,
+        "insert(int index, str name, Tensor values) -> Labels",
+        |this: &Labels, index: i64, name: &str, values: Tensor| insert(this, index, name, &values)?
+    ),
+    row!(Method, "permute(int[] dimensions_indexes) -> Labels", |this: &Labels, order: Integers| {
+        this.with_table(this.table()?.permute(&order.values)?)
+    }),
+    row!(Method, "remove(str name) -> Labels", |this: &Labels, name: &str| {
+        this.with_table(this.table()?.remove(name)?)
+    }),
+    row!(Quick, "rename(str old, str new) -> Labels", |this: &Labels, old: &str, new: &str| {
+        this.with_table(this.table()?.rename(old, new)?)
+    }),
+    row!(
+        Method,
+        "to(Any device, bool non_blocking=False, str? array_backend=None) -> Labels",
+        |this: &Labels, device: Option<Device>, _: bool, _: Backend| {
+            this.to(device.unwrap_or(this.device()))?
+        }
+    ),
+    row!(Method, "union(Labels other) -> Labels", |this: &Labels, other: &Labels| {
+        let (left, right) = this.tables_with(other)?;
+        this.with_table(left.union(right)?.0)
+    }),
+    row!(
+        Method,
+        "union_and_mapping(Labels other) -> ((Labels, Tensor, Tensor))",
+        |this: &Labels, other: &Labels| {
+            let (left, right) = this.tables_with(other)?;
+            let (union, mapping) = left.union(right)?;
+            let identity = Tensor::from_positions(left.len(), |row| row as u32, this.device())?;
+            (this.with_table(union), identity, this.positions(&mapping)?)
+        }
+    ),
+    row!(Method, "intersection(Labels other) -> Labels", |this: &Labels, other: &Labels| {
+        let (left, right) = this.tables_with(other)?;
+        this.with_table(left.intersection(right, false)?.0)
+    }),
+    row!(
+        Method,
+        "intersection_and_mapping(Labels other) -> ((Labels, Tensor, Tensor))",
+        |this: &Labels, other: &Labels| {
+            let (left, right) = this.tables_with(other)?;
+            let (both, [first, second]) = left.intersection(right, true)?;
+            (this.with_table(both), this.positions(&first)?, this.positions(&second)?)
+        }
+    ),
+    row!(Method, "difference(Labels other) -> Labels", |this: &Labels, other: &Labels| {
+        let (left, right) = this.tables_with(other)?;
+        this.with_table(left.difference(right, false)?.0)
+    }),
+    row!(
+        Method,
+        "difference_and_mapping(Labels other) -> ((Labels, Tensor))",
+        |this: &Labels, other: &Labels| {
+            let (left, right) = this.tables_with(other)?;
+            let (rest, mapping) = left.difference(right, true)?;
+            (this.with_table(rest), this.positions(&mapping)?)
+        }
+    ),
+    row!(Method, "select(Labels selection) -> Tensor", |this: &Labels, selection: &Labels| {
+        let (table, selection) = this.tables_with(selection)?;
+        this.positions(&table.select(selection)?)?
+    }),
+];
+
+fn component(this: &LabelsEntry, index: &Value) -> Result<i64> {
+    let names = this.labels().names();
+    let column = match index.view() {
+        View::Text(_) => names.position(index.get()?)?,
+        _ if is_index(index) => position(index.get()?, names.len(), "dimensions")?,
+        _ => return Err(index.mismatch("the position or the name of a dimension")),
+    };
+    Ok(this.row()?[column].into())
+}
+
+pub const ENTRY: &[Row] = &[
+    row!(Getter, "names() -> str[]", |this: &LabelsEntry| this.labels().names()),
+    row!(Getter, "values() -> Tensor", |this: &LabelsEntry| this.values()?),
+    row!(Getter, "device() -> Device", |this: &LabelsEntry| this.labels().device()),
+    row!(Quick, "__len__() -> int", |this: &LabelsEntry| this.labels().names().len()),
+    row!(Quick, "print() -> str", |this: &LabelsEntry| this.print()?),
+    row!(Quick, "__str__() -> str", |this: &LabelsEntry| format!("LabelsEntry{}", this.print()?)),
+    row!(Quick, "__repr__() -> str", |this: &LabelsEntry| format!("LabelsEntry{}", this.print()?)),
+    row!(Quick, "__getitem__(Any index) -> int", |this: &LabelsEntry, index: &Value| {
+        component(this, index)?
+    }),
+    row!(Quick, "__eq__(LabelsEntry other) -> bool", |this: &LabelsEntry, other: &LabelsEntry| {
+        this.equals(other)?
+    }),
+    row!(Quick, "__ne__(LabelsEntry other) -> bool", |this: &LabelsEntry, other: &LabelsEntry| {
+        !this.equals(other)?
+    }),
+    row!(Quick, "_hash() -> int", |this: &LabelsEntry| hash(this.labels().names(), this.row()?)),
+    row!(Method, io::GET_STATE, |this: &LabelsEntry| State::of(&Data::Labels(this.to_labels()?))?),
+    row!(Constructor, io::SET_STATE, |state: State| {
+        let Data::Labels(labels) = state.restore(Content::Labels)? else { unreachable!() };
+        New(labels.entry(0)?.into())
+    }),
+];
+
+// Static methods of a TorchScript class break `torch.jit.save`, so these are operators.
+pub const OPERATORS: &[Row] = &[
+    row!(Operator, r#"labels_single(str array_backend="torch") -> Labels"#, |_: Backend| {
+        Labels::from(Table::single())
+    }),
+    row!(
+        Operator,
+        r#"labels_empty(Any names, str array_backend="torch") -> Labels"#,
+        |names: Names, _: Backend| {
+            Labels::from(Table::from_rows(names.clone(), Rows::new(&[], names.len(), 0))?)
+        }
+    ),
+    row!(
+        Operator,
+        r#"labels_range(str name, int end, str array_backend="torch") -> Labels"#,
+        |name: &str, end: usize, _: Backend| Labels::from(Table::range(name, end)?)
+    ),
+];

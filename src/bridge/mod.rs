@@ -1,0 +1,19 @@
+//! The one door from C++, TorchScript and Python into Rust.
+//!
+//! Every method and operator is a row of a table: a TorchScript schema and a function of
+//! dynamically typed values. `cpp/registration.cpp` registers each row with torch and the Python
+//! extension exposes each row as a function, so neither knows what any row does.
+
+#[allow(unsafe_code)]
+mod ffi;
+#[allow(unsafe_code)]
+mod value;
+
+mod arguments;
+mod block;
+mod io;
+mod labels;
+mod map;
+mod object;
+mod results;
+mod table;

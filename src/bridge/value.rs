@@ -1,0 +1,99 @@
+//! `c10::IValue`, the dynamically typed value of TorchScript.
+
+use std::mem::MaybeUninit;
+
+use smallvec::SmallVec;
+
+use super::ffi::{self, Tag};
+use super::object::Object;
+use crate::device::ffi::RawTensor;
+use crate::device::{Device, Scalar, Tensor};
+
+/// A `c10::IValue`. It has no pointer to itself, so Rust may hold and move it.
+#[repr(C)]
+pub struct Value([MaybeUninit<*const ()>; 2]);
+
+// SAFETY: cpp/value.hpp asserts the size and the alignment, and declares the type relocatable.
+unsafe impl cxx::ExternType for Value {
+    type Id = cxx::type_id!("c10::IValue");
+    type Kind = cxx::kind::Trivial;
+}
+
+impl Drop for Value {
+    fn drop(&mut self) {
+        ffi::clear(self);
+    }
+}
+
+/// What a value holds.
+pub enum View<'a> {
+    None,
+    Bool(bool),
+    Number(Scalar),
+    /// Paths need not be UTF-8.
+    Text(&'a [u8]),
+    Tensor(&'a RawTensor),
+    Device(Device),
+    /// A list or a tuple.
+    Sequence(&'a [Value]),
+    Dict(usize),
+    Object(&'a Object),
+    Other,
+}
+
+impl Value {
+    #[inline]
+    pub fn view(&self) -> View<'_> {
+        let ffi::Content { tag, integer, real, imaginary, address, len } = ffi::content_of(self);
+        // SAFETY: for each tag, `content_of` gives the address of what is named here, inside
+        // memory that the value keeps alive.
+        unsafe {
+            match tag {
+                Tag::None => View::None,
+                Tag::Bool => View::Bool(integer != 0),
+                Tag::Int => View::Number(Scalar::Int(integer)),
+                Tag::Real => View::Number(Scalar::Real(real)),
+                Tag::Complex => View::Number(Scalar::Complex(real, imaginary)),
+                Tag::Text => View::Text(std::slice::from_raw_parts(address as *const u8, len)),
+                Tag::Tensor => View::Tensor(&*(address as *const RawTensor)),
+                Tag::Device => View::Device(Device { kind: len as i8, index: integer as i8 }),
+                Tag::Sequence if len == 0 => View::Sequence(&[]),
+                Tag::Sequence => View::Sequence(std::slice::from_raw_parts(address as _, len)),
+                Tag::Dict => View::Dict(len),
+                Tag::Object => View::Object(&*(address as *const Object)),
+                _ => View::Other,
+            }
+        }
+    }
+
+    /// The keys and values, if this is a dictionary.
+    pub fn items(&self) -> Option<SmallVec<[(&Value, &Value); 6]>> {
+        let View::Dict(len) = self.view() else { return None };
+        let mut addresses = SmallVec::<[usize; 12]>::from_elem(0, 2 * len);
+        ffi::dict_items(self, &mut addresses);
+        // SAFETY: each is now the address of a key or a value in the dictionary.
+        let at = |address: usize| unsafe { &*(address as *const Value) };
+        Some(addresses.chunks(2).map(|pair| (at(pair[0]), at(pair[1]))).collect())
+    }
+
+    /// What this is, for the end of "expected ..., got ...".
+    pub fn describe(&self) -> String {
+        match self.view() {
+            View::None => "None".into(),
+            View::Bool(_) => "a bool".into(),
+            View::Number(Scalar::Int(value)) => format!("the int {value}"),
+            View::Number(number) => format!("the number {number}"),
+            View::Text(_) => "a str".into(),
+            View::Tensor(tensor) => match Tensor::share(tensor).layout() {
+                Ok(layout) => format!("a {} tensor of shape {:?}", layout.dtype, layout.shape),
+                Err(_) => "a tensor".into(),
+            },
+            View::Device(_) => "a device".into(),
+            View::Sequence(items) => format!("a sequence of {} items", items.len()),
+            View::Dict(_) => "a dict".into(),
+            View::Object(Object::Foreign(name)) => name.clone(),
+            View::Object(object) => format!("{:?}", super::object::class_of(object)),
+            View::Other => ffi::type_name_of(self),
+        }
+    }
+}

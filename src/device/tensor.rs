@@ -1,0 +1,238 @@
+//! The tensor handle, and reading its layout and its bytes.
+
+use std::ops::Deref;
+
+use smallvec::SmallVec;
+
+pub use super::ffi::Access;
+use super::ffi::{self, RawTensor};
+use super::{DType, Device};
+use crate::error::{Kind, Result, fail, require};
+
+/// The length of each axis of an array.
+pub type Shape = SmallVec<[usize; 6]>;
+
+pub(super) fn signed(shape: &[usize]) -> &[i64] {
+    bytemuck::cast_slice(shape)
+}
+
+/// A handle on a torch tensor. Cloning shares the tensor, with its autograd history.
+pub struct Tensor(tch::Tensor);
+
+// SAFETY: the handle never changes, and torch lets threads share a tensor; what they do to its
+// content at the same time is their affair, as in C++ and Python.
+unsafe impl Sync for Tensor {}
+
+impl Clone for Tensor {
+    fn clone(&self) -> Tensor {
+        Tensor(self.0.shallow_clone())
+    }
+}
+
+impl Deref for Tensor {
+    type Target = tch::Tensor;
+
+    fn deref(&self) -> &tch::Tensor {
+        &self.0
+    }
+}
+
+impl std::borrow::Borrow<tch::Tensor> for Tensor {
+    fn borrow(&self) -> &tch::Tensor {
+        &self.0
+    }
+}
+
+impl From<tch::Tensor> for Tensor {
+    fn from(tensor: tch::Tensor) -> Tensor {
+        Tensor(tensor)
+    }
+}
+
+/// Brings the result of one of tch's `f_` methods into this crate.
+pub trait Aten {
+    /// The tensor, or torch's message without its C++ backtrace.
+    fn aten(self) -> Result<Tensor>;
+}
+
+impl Aten for Result<tch::Tensor, tch::TchError> {
+    fn aten(self) -> Result<Tensor> {
+        self.map(Tensor).map_err(|error| match error {
+            tch::TchError::Torch(text) => {
+                Kind::Runtime.error(text.split("\nException raised from").next().unwrap_or(&text))
+            }
+            error => error.into(),
+        })
+    }
+}
+
+/// Runs `work` with its ATen calls hidden from transforms, tracers, modes and autograd. This is for
+/// labels and files, which are not part of the computation that those follow.
+pub fn isolated<T>(work: impl FnOnce() -> T) -> T {
+    let _isolation = ffi::isolate();
+    work()
+}
+
+/// What a tensor looks like at one moment. Its elements are known to lie inside its storage.
+#[derive(Clone, Debug)]
+pub struct Layout {
+    /// The length of each axis.
+    pub shape: Shape,
+    /// The type of the elements.
+    pub dtype: DType,
+    /// Where the elements are.
+    pub device: Device,
+    /// How they can be reached.
+    pub access: Access,
+    /// Whether autograd follows the tensor.
+    pub requires_grad: bool,
+    /// In elements; empty for a watched tensor.
+    pub(super) strides: Shape,
+    pub(super) data: *const u8,
+}
+
+impl Layout {
+    /// The number of elements.
+    pub fn count(&self) -> usize {
+        self.shape.iter().product()
+    }
+
+    /// Whether the elements lie one after another in host memory, as they read.
+    pub fn is_dense_on_host(&self) -> bool {
+        let mut axes = self.shape.iter().zip(&self.strides).rev().filter(|axis| *axis.0 != 1);
+        let step = |expected, (len, &stride)| (stride == expected).then_some(expected * len);
+        self.access == Access::Direct && (self.count() == 0 || axes.try_fold(1, step).is_some())
+    }
+}
+
+/// The elements of a tensor, one after another in host memory.
+pub struct Host<'a> {
+    _owner: std::borrow::Cow<'a, Tensor>,
+    layout: Layout,
+}
+
+impl Host<'_> {
+    /// The shape and dtype of the elements.
+    pub fn layout(&self) -> &Layout {
+        &self.layout
+    }
+
+    /// The elements, as bytes.
+    pub fn bytes(&self) -> &[u8] {
+        match self.layout.count() * self.layout.dtype.size() {
+            0 => bytemuck::cast_slice::<u128, u8>(&[]),
+            // SAFETY: the layout is dense and inside the storage, which `_owner` keeps alive.
+            len => unsafe { std::slice::from_raw_parts(self.layout.data, len) },
+        }
+    }
+}
+
+impl Tensor {
+    /// Takes over a tensor that the C++ side made with `new`.
+    pub(super) fn own(tensor: *mut ffi::Owned) -> Tensor {
+        // SAFETY: nothing else owns the pointer, and tch frees it with `delete`.
+        Tensor(unsafe { tch::Tensor::from_ptr(tensor.cast()) })
+    }
+
+    pub(crate) fn share(tensor: &RawTensor) -> Tensor {
+        // SAFETY: tch's C type is `at::Tensor`, and it only copies the handle.
+        Tensor(unsafe { tch::Tensor::clone_from_ptr(std::ptr::from_ref(tensor).cast_mut().cast()) })
+    }
+
+    pub(crate) fn raw(&self) -> &RawTensor {
+        // SAFETY: tch's C type is `at::Tensor`, and it lives as long as the handle.
+        unsafe { &*self.0.as_ptr().cast() }
+    }
+
+    /// An array whose content is unspecified, made by a call that transforms and tracers see.
+    pub fn empty(shape: &[usize], dtype: DType, device: Device) -> Result<Tensor> {
+        Ok(Tensor::own(ffi::empty_on(signed(shape), dtype.0, device)?))
+    }
+
+    /// An array whose content is unspecified, with the dtype, device and batching of this one.
+    pub fn new_empty(&self, shape: &[usize]) -> Result<Tensor> {
+        Ok(Tensor::own(ffi::new_empty(self.raw(), signed(shape))?))
+    }
+
+    /// Reads the layout. Fails for tensors that are not dense, or reach outside their storage.
+    pub fn layout(&self) -> Result<Layout> {
+        let found = ffi::describe(self.raw())?;
+        require!(
+            found.access != Access::Unsupported,
+            Type,
+            "expected a dense tensor, got one that is sparse, nested, quantized or undefined"
+        );
+        let read = |values: *const i64| match values.is_null() {
+            true => Shape::new(),
+            // SAFETY: torch keeps `dim` sizes and strides there, and none of them is negative.
+            false => Shape::from_slice(unsafe { std::slice::from_raw_parts(values.cast(), found.dim) }),
+        };
+        let layout = Layout {
+            shape: read(found.sizes),
+            strides: read(found.strides),
+            dtype: DType(found.dtype),
+            device: found.device,
+            access: found.access,
+            requires_grad: found.requires_grad,
+            data: found.data,
+        };
+        if layout.access != Access::Watched && !layout.shape.contains(&0) {
+            let axes = layout.shape.iter().zip(&layout.strides);
+            let span = axes.fold(1usize, |span, (len, &stride)| {
+                span.saturating_add((len - 1).saturating_mul(stride))
+            });
+            let (needed, available) = (span.saturating_mul(layout.dtype.size()), found.available);
+            require!(
+                needed <= available,
+                Value,
+                "a tensor of shape {:?} needs {needed} bytes of storage, but has {available}",
+                layout.shape
+            );
+        }
+        Ok(layout)
+    }
+
+    /// The plain tensor under any wrappers of `torch.func`; `None` if it is meta, fake or batched.
+    pub fn unwrapped(&self) -> Result<Option<Tensor>> {
+        let tensor = ffi::unwrapped(self.raw())?;
+        Ok((!tensor.is_null()).then(|| Tensor::own(tensor)))
+    }
+
+    /// The elements as they read, copied to the host only if they are not already in order there.
+    pub fn host(&self) -> Result<Host<'_>> {
+        let layout = self.layout()?;
+        let is_aligned = layout.data.addr().is_multiple_of(layout.dtype.size());
+        if layout.is_dense_on_host() && is_aligned {
+            return Ok(Host { _owner: std::borrow::Cow::Borrowed(self), layout });
+        }
+        let Some(plain) = self.unwrapped()? else {
+            fail!(Value, "this tensor on the {} device has no data to read", layout.device)
+        };
+        isolated(|| {
+            let mut blank = super::Blank::new(&layout.shape, layout.dtype)?;
+            blank.copy_from(&plain)?;
+            let layout = blank.layout();
+            Ok(Host { _owner: std::borrow::Cow::Owned(blank.finish()), layout })
+        })
+    }
+
+    /// With any lazy conjugation or negation carried out.
+    pub fn resolved(&self) -> Result<Tensor> {
+        self.f_resolve_conj().aten()?.f_resolve_neg().aten()
+    }
+
+    /// With this dtype on this device: the same tensor if it already is.
+    pub fn convert(&self, dtype: DType, device: Device, non_blocking: bool) -> Result<Tensor> {
+        Ok(Tensor::own(ffi::convert(self.raw(), dtype.0, device, non_blocking)?))
+    }
+
+    /// The same bytes read as another dtype, outside autograd.
+    pub fn view_as_dtype(&self, dtype: DType) -> Result<Tensor> {
+        Ok(Tensor::own(ffi::view_as_dtype(self.raw(), dtype.0)?))
+    }
+
+    /// A tensor that nobody else has, with another shape. Torch does not count it as a view.
+    pub fn into_shape(self, shape: &[usize]) -> Result<Tensor> {
+        self.f_internal_unsafe_view(signed(shape)).aten()
+    }
+}

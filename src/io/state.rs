@@ -1,0 +1,69 @@
+//! What pickles and TorchScript archives store: a file's bytes, and what a file leaves out.
+
+use super::load::from_buffer;
+use super::save::to_buffer;
+use super::{Content, Data};
+use crate::device::{Aten, DType, Device, Tensor};
+use crate::error::{Context, Result, require};
+use crate::format::layout::Dialect;
+use crate::ops::Target;
+
+/// The stored form of labels, a block or a map.
+pub struct State {
+    /// The version of this layout.
+    pub version: i64,
+    /// The bytes of a file, with gradients in their own order.
+    pub buffer: Tensor,
+    /// An empty tensor on the device, unless that is the CPU. Being a tensor, it follows
+    /// `map_location`.
+    pub device: Option<Tensor>,
+    /// Whether the data was on the meta device, so that the buffer holds no values.
+    pub hollow: bool,
+    /// The positions of the arrays that require grad, in the order of [`Data::all_blocks`].
+    pub requires_grad: Vec<i64>,
+}
+
+impl State {
+    const VERSION: i64 = 1;
+
+    /// The state of `data`.
+    pub fn of(data: &Data) -> Result<State> {
+        let device = match data {
+            Data::Labels(labels) => labels.device(),
+            Data::Block(block) => block.device(),
+            Data::Map(map) => map.device(),
+        };
+        let hollow = device == Device::META;
+        let buffer = to_buffer(data, Dialect { keeps_order: true, hollow }).context("cannot pickle")?;
+        let device = (device != Device::CPU).then(|| Tensor::empty(&[0], DType::U8, device));
+        let flagged = (0..).zip(data.all_blocks()).filter(|(_, b)| b.values().requires_grad());
+        let requires_grad = flagged.map(|(index, _)| index).collect();
+        Ok(State { version: State::VERSION, buffer, device: device.transpose()?, hollow, requires_grad })
+    }
+
+    /// The data that this is the state of.
+    pub fn restore(&self, expected: Content) -> Result<Data> {
+        let (version, known) = (self.version, State::VERSION);
+        require!(
+            version == known,
+            Value,
+            "this was stored in format version {version}, but this blockmap reads version {known}"
+        );
+        let dialect = Dialect { keeps_order: true, hollow: self.hollow };
+        let data = from_buffer(&self.buffer, expected, dialect).context("cannot unpickle")?;
+        let device = self.device.as_ref().unwrap_or(&self.buffer).layout()?.device;
+        let target = Target { device: Some(device), ..Target::default() };
+        let data = match data {
+            data if self.hollow || device == Device::CPU => data,
+            Data::Labels(labels) => Data::Labels(labels.to(device)?),
+            Data::Block(block) => Data::Block(block.to(target)?),
+            Data::Map(map) => Data::Map(map.to(target)?),
+        };
+        let blocks = data.all_blocks();
+        for &index in &self.requires_grad {
+            let block = blocks[crate::error::position(index, blocks.len(), "arrays")?];
+            block.values().shallow_clone().f_requires_grad_(true).aten()?;
+        }
+        Ok(data)
+    }
+}

@@ -1,0 +1,70 @@
+//! Blocks whose arrays are yet to be made.
+//!
+//! An operation describes all its results first, so that their arrays can be allocated together
+//! and filled by one parallel loop.
+
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use super::{Labels, TensorBlock};
+use crate::device::Tensor;
+use crate::error::Result;
+
+/// The labels of a block, and a recipe of type `R` for its array.
+pub struct Draft<R> {
+    /// How to make the array.
+    pub values: R,
+    /// The samples, the components, and the properties.
+    pub axes: SmallVec<[Labels; 4]>,
+    /// The gradients, with their parameters.
+    pub gradients: Vec<(Arc<str>, Draft<R>)>,
+}
+
+impl<R> Draft<R> {
+    /// A draft with the labels and gradients of `block`, and the recipe that `values` gives for
+    /// each array.
+    pub fn like<'a>(
+        block: &'a TensorBlock,
+        values: &mut impl FnMut(&'a TensorBlock) -> Result<R>,
+    ) -> Result<Draft<R>> {
+        let (recipe, axes) = (values(block)?, block.axes().into());
+        let gradients = block.gradients().iter();
+        let gradients = gradients.map(|(name, block)| Ok((name.clone(), Draft::like(block, values)?)));
+        Ok(Draft { values: recipe, axes, gradients: gradients.collect::<Result<_>>()? })
+    }
+
+    /// Replaces the labels of every axis, here and in the gradients.
+    pub fn relabel(&mut self, new: &mut impl FnMut(&Labels) -> Result<Labels>) -> Result<()> {
+        for labels in &mut self.axes {
+            *labels = new(labels)?;
+        }
+        self.gradients.iter_mut().try_for_each(|(_, gradient)| gradient.relabel(new))
+    }
+
+    fn recipes<'a>(&'a self, recipes: &mut Vec<&'a R>) {
+        recipes.push(&self.values);
+        self.gradients.iter().for_each(|(_, gradient)| gradient.recipes(recipes));
+    }
+
+    /// The block, with the array that `make` gives for each recipe.
+    pub fn finish(self, make: &mut impl FnMut(R) -> Tensor) -> TensorBlock {
+        let values = make(self.values);
+        let gradients = self.gradients.into_iter().map(|(name, draft)| (name, draft.finish(make)));
+        let block = TensorBlock::from_parts(values, self.axes, gradients.collect());
+        debug_assert!(block.layout().is_ok());
+        block
+    }
+
+    /// The blocks, with the arrays that one call of `make` gives for all the recipes.
+    pub fn finish_all(
+        drafts: Vec<Draft<R>>,
+        make: impl FnOnce(&[&R]) -> Result<Vec<Tensor>>,
+    ) -> Result<Vec<TensorBlock>> {
+        let mut recipes = Vec::with_capacity(drafts.len());
+        drafts.iter().for_each(|draft| draft.recipes(&mut recipes));
+        let mut arrays = make(&recipes)?.into_iter();
+        let mut next = |_| arrays.next().expect("there is an array for each recipe");
+        Ok(drafts.into_iter().map(|draft| draft.finish(&mut next)).collect())
+    }
+}

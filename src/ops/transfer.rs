@@ -1,0 +1,109 @@
+//! The same labels with other arrays: copies, and other dtypes and devices.
+
+use std::borrow::Cow;
+
+use hashbrown::HashMap;
+
+use super::assembly::Assembly;
+use crate::device::{DType, Device, Tensor};
+use crate::error::{Result, require};
+use crate::model::{Draft, Labels, TensorBlock, TensorMap};
+
+/// What `to` changes.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Target {
+    /// The new dtype, if any.
+    pub dtype: Option<DType>,
+    /// The new device, if any.
+    pub device: Option<Device>,
+    /// Whether a transfer may still be running when the call returns.
+    pub non_blocking: bool,
+}
+
+fn copies(blocks: &[TensorBlock]) -> Result<Vec<TensorBlock>> {
+    let mut copy = |block| {
+        let shape = TensorBlock::layout(block)?.shape;
+        Assembly::copy(Cow::Borrowed(block.values()), shape)
+    };
+    let drafts = blocks.iter().map(|block| Draft::like(block, &mut copy));
+    Draft::finish_all(drafts.collect::<Result<_>>()?, Assembly::run)
+}
+
+/// `blocks` with the array that `values` gives for each, and with their labels on `device`.
+fn replaced(
+    blocks: &[TensorBlock],
+    device: Device,
+    mut values: impl FnMut(&TensorBlock) -> Result<Tensor>,
+) -> Result<Vec<TensorBlock>> {
+    // Labels that blocks share stay shared, so that they are uploaded once.
+    let mut moved = HashMap::<usize, Labels, foldhash::fast::RandomState>::default();
+    let mut relabel = |labels: &Labels| match moved.get(&labels.identity()) {
+        Some(labels) => Ok(Labels::clone(labels)),
+        None => Ok(moved.entry(labels.identity()).or_insert(labels.to(device)?).clone()),
+    };
+    let replace = |block: &TensorBlock| {
+        let mut draft = Draft::like(block, &mut values)?;
+        if block.device() != device {
+            draft.relabel(&mut relabel)?;
+        }
+        Ok(draft.finish(&mut std::convert::identity))
+    };
+    blocks.iter().map(replace).collect()
+}
+
+fn converted(blocks: &[TensorBlock], target: Target, device: Device) -> Result<Vec<TensorBlock>> {
+    replaced(blocks, device, |block| {
+        let dtype = block.layout()?.dtype;
+        block.values().convert(target.dtype.unwrap_or(dtype), device, target.non_blocking)
+    })
+}
+
+/// `blocks` with `arrays`, given in the order of [`TensorBlock::walk`], on the device of those.
+fn refilled(blocks: &[TensorBlock], arrays: Vec<Tensor>) -> Result<Vec<TensorBlock>> {
+    let (mut expected, found) = (0, arrays.len());
+    blocks.iter().for_each(|block| block.walk(&mut |_| expected += 1));
+    require!(found == expected, Value, "expected {expected} arrays, got {found}");
+    let Some(first) = arrays.first().map(Tensor::layout).transpose()? else { return Ok(Vec::new()) };
+    let mut arrays = arrays.into_iter();
+    let blocks = replaced(blocks, first.device, |_| Ok(arrays.next().expect("they were counted")))?;
+    blocks.iter().try_for_each(|block| block.check(first.dtype))?;
+    Ok(blocks)
+}
+
+impl TensorBlock {
+    /// A block with copies of the values and gradients, which keep their autograd history.
+    pub fn copy(&self) -> Result<TensorBlock> {
+        Ok(copies(std::slice::from_ref(self))?.remove(0))
+    }
+
+    /// The block with another dtype or on another device. Arrays that do not change are shared.
+    pub fn to(&self, target: Target) -> Result<TensorBlock> {
+        let device = target.device.map_or(Ok(self.device()), Device::resolved)?;
+        Ok(converted(std::slice::from_ref(self), target, device)?.remove(0))
+    }
+
+    /// The same labels with other `arrays`, in the order of [`TensorBlock::walk`].
+    pub fn with_arrays(&self, arrays: Vec<Tensor>) -> Result<TensorBlock> {
+        Ok(refilled(std::slice::from_ref(self), arrays)?.remove(0))
+    }
+}
+
+impl TensorMap {
+    /// A map with copies of all arrays, which keep their autograd history.
+    pub fn copy(&self) -> Result<TensorMap> {
+        Ok(self.derive(self.keys().clone(), copies(self.blocks())?))
+    }
+
+    /// The map with another dtype or on another device. Arrays that do not change are shared.
+    pub fn to(&self, target: Target) -> Result<TensorMap> {
+        let device = target.device.map_or(Ok(self.device()), Device::resolved)?;
+        Ok(self.derive(self.keys().to(device)?, converted(self.blocks(), target, device)?))
+    }
+
+    /// The same labels with other `arrays`: those of each block in turn.
+    pub fn with_arrays(&self, arrays: Vec<Tensor>) -> Result<TensorMap> {
+        let blocks = refilled(self.blocks(), arrays)?;
+        let device = blocks.first().map_or(self.device(), TensorBlock::device);
+        Ok(self.derive(self.keys().to(device)?, blocks))
+    }
+}

@@ -1,0 +1,12 @@
+//! Where rows and columns go, worked out from integers alone.
+//!
+//! A plan is made once for each distinct set of labels and then applied to every array that has
+//! those labels; `device::copy` and its ATen twin do the applying.
+
+mod cache;
+mod merge;
+mod positions;
+
+pub use cache::Interner;
+pub use merge::{Merged, Side, product, renumbered, stacked, union};
+pub use positions::Positions;
