@@ -23,9 +23,9 @@ fn compile_bridges() {
         .files(SOURCES.map(|name| format!("cpp/{name}.cpp")))
         .include("cpp")
         .flags(["-isystem", &format!("{torch}/include")])
-        .flags(["-fopenmp", "-fvisibility-inlines-hidden"])
+        .flags(["-fopenmp", "-fno-semantic-interposition", "-fno-plt", "-DNDEBUG"])
         .std("c++20")
-        .opt_level(2)
+        .opt_level(3)
         .debug(false)
         .compile("blockmap_cpp");
     println!("cargo::rustc-link-arg=-Wl,-rpath,{torch}/lib");

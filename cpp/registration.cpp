@@ -33,10 +33,10 @@ constexpr auto NAMESPACE = "blockmap";
 
 // Pops `count` arguments, and returns the result of calling a row on them.
 IValue call_on(torch::jit::Stack& stack, size_t index, size_t count) {
-    IValue result;
-    Failure failure{};
-    if (!call(index, {stack.data() + stack.size() - count, count}, result, failure)) {
-        raise(failure);
+    bool failed = false;
+    auto result = call(index, {stack.data() + stack.size() - count, count}, failed);
+    if (failed) {
+        raise(last_failure());
     }
     torch::jit::drop(stack, count);
     return result;
@@ -87,9 +87,9 @@ void register_rows(torch::Library& library) {
             // Files and arrays are shared state: the JIT must not merge, move or drop these calls.
             schema.setAliasAnalysis(c10::AliasAnalysisKind::CONSERVATIVE);
             library.def(std::move(schema));
-            library.impl(name.c_str(), c10::DispatchKey::CompositeImplicitAutograd,
-                         torch::CppFunction::makeFromBoxedFunctor(
-                             std::make_unique<OperatorKernel>(index)));
+            library.impl(
+                name.c_str(), c10::DispatchKey::CompositeImplicitAutograd,
+                torch::CppFunction::makeFromBoxedFunctor(std::make_unique<OperatorKernel>(index)));
             continue;
         }
         const auto& type = class_type(row.owner);
@@ -146,8 +146,10 @@ const std::vector<Function>& functions() {
 
 std::optional<Error> invoke(size_t index, c10::ArrayRef<c10::IValue> arguments,
                             c10::IValue& result) noexcept {
-    detail::Failure failure{};
-    if (!detail::call(index, {arguments.data(), arguments.size()}, result, failure)) {
+    bool failed = false;
+    result = detail::call(index, {arguments.data(), arguments.size()}, failed);
+    if (failed) {
+        const auto failure = detail::last_failure();
         return Error{Error::Kind(failure.kind), failure.os_error, std::string(failure.message)};
     }
     if (result.isCapsule()) {
@@ -162,7 +164,7 @@ std::optional<size_t> class_index(const c10::IValue& value) {
 }
 
 c10::IValue foreign_value(const std::string& type_name) {
-    return detail::capsule_value(detail::foreign(rust::String::lossy(type_name).c_str()));
+    return detail::foreign(rust::String::lossy(type_name).c_str());
 }
 
 } // namespace blockmap::table

@@ -27,9 +27,6 @@ constexpr DispatchKeySet PYTHON({DispatchKey::Python, DispatchKey::PythonTLSSnap
 at::IntArrayRef to_torch(rust::Slice<const int64_t> shape) { return {shape.data(), shape.size()}; }
 
 Access access_to(const at::Tensor& tensor) {
-    if (tensor.layout() != at::kStrided || tensor.is_nested() || tensor.is_quantized()) {
-        return Access::Unsupported;
-    }
     if (at::isTensorSubclassLike(tensor) || tensor._is_zerotensor() || !tensor.has_storage() ||
         c10::impl::tls_local_dispatch_key_set().included_.has_any(WATCHERS) ||
         tensor._fw_grad(0).defined()) {
@@ -76,17 +73,19 @@ Device resolve_device(Device device) {
     return from_torch(at::empty({0}, at::TensorOptions(to_torch(device))).device());
 }
 
-Description describe(const at::Tensor& tensor) {
-    Description result{};
-    result.access = tensor.defined() ? access_to(tensor) : Access::Unsupported;
-    if (result.access == Access::Unsupported) {
-        return result;
+Outward outward(const at::Tensor& tensor) {
+    if (!tensor.defined() || tensor.layout() != at::kStrided || tensor.is_nested() ||
+        tensor.is_quantized()) {
+        return {};
     }
     const auto sizes = tensor.sizes();
-    result.sizes = sizes.data();
-    result.dim = sizes.size();
-    result.dtype = static_cast<int8_t>(tensor.scalar_type());
-    result.device = from_torch(tensor.device());
+    const auto dtype = static_cast<int8_t>(tensor.scalar_type());
+    return {sizes.data(), sizes.size(), dtype, from_torch(tensor.device())};
+}
+
+Inward inward(const at::Tensor& tensor) {
+    Inward result{};
+    result.access = access_to(tensor);
     result.requires_grad = tensor.requires_grad();
     if (result.access != Access::Watched) {
         const auto& storage = tensor.storage();

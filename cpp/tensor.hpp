@@ -12,10 +12,11 @@
 namespace blockmap::detail {
 
 struct Adjoint;
-struct Description;
 struct Device;
 struct DTypeInfo;
+struct Inward;
 struct Lease;
+struct Outward;
 
 // A tensor made with `new`, which Rust hands to tch to own.
 using Owned = at::Tensor;
@@ -35,7 +36,9 @@ rust::String device_name(Device device);
 Device parse_device(rust::Str name);
 Device resolve_device(Device device);
 
-Description describe(const at::Tensor& tensor);
+inline Owned* share(const at::Tensor& tensor) { return new Owned(tensor); }
+Outward outward(const at::Tensor& tensor);
+Inward inward(const at::Tensor& tensor);
 // The tensor under the wrappers of torch.func, or null if no data is there.
 Owned* unwrapped(const at::Tensor& tensor);
 std::unique_ptr<Isolation> isolate();

@@ -12,8 +12,8 @@ namespace {
 
 // What the one slot of each of our TorchScript objects holds.
 struct Holder final : torch::CustomClassHolder {
-    explicit Holder(rust::Box<Object> object) : object(std::move(object)) {}
-    rust::Box<Object> object;
+    ~Holder() override { drop_object(reinterpret_cast<size_t>(object)); }
+    alignas(8) std::byte object[48];
 };
 
 // Never destroyed: threads may still use these while the process exits.
@@ -35,16 +35,12 @@ const c10::TypePtr& element_type(Element element) {
 
 // `IValue::toList` and its kin count references, which costs more than what most calls do.
 template <class T> const T& payload(const IValue& value) {
-    return *static_cast<const T*>(static_cast<const c10::intrusive_ptr_target*>(value.internalToPointer()));
+    return *static_cast<const T*>(
+        static_cast<const c10::intrusive_ptr_target*>(value.internalToPointer()));
 }
 
 Content at_address(Tag tag, const void* address, size_t len = 0) {
     return {tag, 0, 0, 0, reinterpret_cast<size_t>(address), len};
-}
-
-std::vector<IValue> moved(rust::Slice<IValue> items) {
-    auto first = std::make_move_iterator(items.data());
-    return {first, first + static_cast<ptrdiff_t>(items.size())};
 }
 
 } // namespace
@@ -64,14 +60,18 @@ const Object* object_in(const IValue& value) {
         return nullptr;
     }
     const auto& holder = payload<torch::CustomClassHolder>(*slot);
-    return typeid(holder) == typeid(Holder) ? &*static_cast<const Holder&>(holder).object : nullptr;
+    if (typeid(holder) != typeid(Holder)) {
+        return nullptr;
+    }
+    return reinterpret_cast<const Object*>(static_cast<const Holder&>(holder).object);
 }
 
 Content content_of(const IValue& value) {
-    if (const auto* object = object_in(value)) {
-        return at_address(Tag::Object, object);
-    } else if (value.isInt()) {
+    if (value.isInt()) {
         return {Tag::Int, value.toInt(), 0, 0, 0, 0};
+    } else if (value.isObject() || value.isCapsule()) {
+        const auto* object = object_in(value);
+        return at_address(object == nullptr ? Tag::Other : Tag::Object, object);
     } else if (value.isTensor()) {
         return at_address(Tag::Tensor, &value.toTensor());
     } else if (value.isString()) {
@@ -81,7 +81,8 @@ Content content_of(const IValue& value) {
     } else if (value.isBool()) {
         return {Tag::Bool, value.toBool(), 0, 0, 0, 0};
     } else if (value.isList()) {
-        return at_address(Tag::Sequence, value.toListRef().data(), value.toListRef().size());
+        const auto& items = payload<c10::detail::ListImpl>(value).list;
+        return at_address(Tag::Sequence, items.data(), items.size());
     } else if (value.isTuple()) {
         const auto items = value.toTupleRef().elements().asArrayRef();
         return at_address(Tag::Sequence, items.data(), items.size());
@@ -113,28 +114,39 @@ rust::String type_name_of(const IValue& value) {
 
 IValue device_value(int8_t kind, int8_t index) { return c10::Device(c10::DeviceType(kind), index); }
 
-IValue capsule_value(rust::Box<Object> object) {
-    return IValue::make_capsule(c10::make_intrusive<Holder>(std::move(object)));
+IValue empty_capsule(size_t& address) {
+    auto holder = c10::make_intrusive<Holder>();
+    address = reinterpret_cast<size_t>(holder->object);
+    return IValue::make_capsule(std::move(holder));
 }
 
 IValue with_class(Class owner, IValue capsule) {
-    auto object = c10::ivalue::Object::create(c10::StrongTypePtr(nullptr, class_type(owner)), 1);
+    const c10::WeakOrStrongCompilationUnit no_unit(std::shared_ptr<torch::jit::CompilationUnit>{});
+    auto object =
+        c10::ivalue::Object::create(c10::WeakOrStrongTypePtr(no_unit, class_type(owner)), 1);
     object->setSlot(0, std::move(capsule));
     return object;
 }
 
-IValue object_value(Class owner, rust::Box<Object> object) {
-    return with_class(owner, capsule_value(std::move(object)));
-}
-
-IValue list_value(Element element, rust::Slice<IValue> items) {
+IValue list_value(Element element, size_t capacity) {
     c10::impl::GenericList list(element_type(element));
-    list.reserve(items.size());
-    std::for_each_n(items.data(), items.size(), [&](auto& item) { list.push_back(std::move(item)); });
+    list.reserve(capacity);
     return list;
 }
 
-IValue tuple_value(rust::Slice<IValue> items) { return c10::ivalue::Tuple::create(moved(items)); }
+void push_value(IValue& list, IValue item) {
+    const_cast<c10::detail::ListImpl&>(payload<c10::detail::ListImpl>(list))
+        .list.push_back(std::move(item));
+}
+
+IValue tuple_value(rust::Slice<IValue> items) {
+    auto* item = items.data();
+    if (items.size() == 2) { // A pair needs no vector.
+        return c10::ivalue::Tuple::create(std::move(item[0]), std::move(item[1]));
+    }
+    return c10::ivalue::Tuple::create(
+        std::vector(std::move_iterator(item), std::move_iterator(item + items.size())));
+}
 
 IValue text_dict_value(rust::Slice<IValue> keys_and_values) {
     c10::impl::GenericDict dict(c10::StringType::get(), c10::StringType::get());

@@ -22,15 +22,17 @@ void dict_items(const IValue& value, rust::Slice<size_t> addresses);
 rust::String type_name_of(const IValue& value);
 inline void clear(IValue& value) { value = IValue(); }
 
+inline IValue copy_value(const IValue& value) { return value; }
 inline IValue none_value() { return {}; }
 inline IValue bool_value(bool value) { return value; }
 inline IValue int_value(int64_t value) { return value; }
 inline IValue text_value(rust::Str value) { return std::string(value.data(), value.size()); }
 inline IValue tensor_value(const at::Tensor& value) { return value; }
 IValue device_value(int8_t kind, int8_t index);
-IValue capsule_value(rust::Box<Object> object);
-IValue object_value(Class owner, rust::Box<Object> object);
-IValue list_value(Element element, rust::Slice<IValue> items);
+// The caller must at once write an object to `address`.
+IValue empty_capsule(size_t& address);
+IValue list_value(Element element, size_t capacity);
+void push_value(IValue& list, IValue item);
 IValue tuple_value(rust::Slice<IValue> items);
 IValue text_dict_value(rust::Slice<IValue> keys_and_values);
 

@@ -75,6 +75,7 @@ pub(crate) use {fail, require};
 
 /// Runs `work` and turns a panic into an error. A panic that reached C or C++ would abort the
 /// process, so every call from there goes through this.
+#[inline(always)]
 pub fn guard<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
     std::panic::catch_unwind(std::panic::AssertUnwindSafe(work)).unwrap_or_else(|panic| {
         let text = panic.downcast_ref::<String>().map(String::as_str);

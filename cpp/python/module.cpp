@@ -21,7 +21,8 @@ void require(bool condition, const char* message) {
 Reference none() { return Reference(Py_NewRef(Py_None)); }
 
 [[noreturn]] void raise(const table::Error& error) {
-    const auto message = checked(PyUnicode_FromStringAndSize(error.message.data(), std::ssize(error.message)));
+    const auto message =
+        checked(PyUnicode_FromStringAndSize(error.message.data(), std::ssize(error.message)));
     if (error.kind == table::Error::Io) {
         // OSError picks its subclass from the number.
         const auto arguments = checked(Py_BuildValue("(iO)", error.os_error, message.get()));
@@ -172,16 +173,25 @@ void add_rows(PyObject* module) {
         }
         // Without their underscores, special names do not collide with those of the namespace.
         const auto first = function.name.find_first_not_of('_');
-        const auto name = (function.is_setter ? "set_" : "") +
-                          function.name.substr(first, function.name.find_last_not_of('_') + 1 - first);
-        auto* definition = new PyMethodDef{function.name.c_str(), as_method(call_row), METH_FASTCALL, nullptr};
+        const auto name =
+            (function.is_setter ? "set_" : "") +
+            function.name.substr(first, function.name.find_last_not_of('_') + 1 - first);
+        auto* definition =
+            new PyMethodDef{function.name.c_str(), as_method(call_row), METH_FASTCALL, nullptr};
         add(checked(PyObject_GetAttrString(module, owner)).get(), name.c_str(),
             checked(PyCFunction_New(definition, checked(PyLong_FromSize_t(index)).get())));
     }
 }
 
-PyModuleDef MODULE = {
-    PyModuleDef_HEAD_INIT, "blockmap._native", nullptr, -1, METHODS, nullptr, nullptr, nullptr, nullptr};
+PyModuleDef MODULE = {PyModuleDef_HEAD_INIT,
+                      "blockmap._native",
+                      nullptr,
+                      -1,
+                      METHODS,
+                      nullptr,
+                      nullptr,
+                      nullptr,
+                      nullptr};
 
 } // namespace
 } // namespace blockmap::python

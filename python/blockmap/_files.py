@@ -57,7 +57,9 @@ def _write(file: Any, buffer: torch.Tensor) -> None:
         if written is None and not hasattr(file, "fileno"):
             break  # Simple writers take everything, and return nothing.
         if not written:
-            raise OSError(errno.EAGAIN, f"the file accepts no more data, with {len(rest)} bytes left")
+            raise OSError(
+                errno.EAGAIN, f"the file accepts no more data, with {len(rest)} bytes left"
+            )
         rest = rest[written:]
     if hasattr(file, "flush"):
         file.flush()

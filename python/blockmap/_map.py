@@ -65,7 +65,9 @@ class TensorMap(ArrayHolder):
         """
         return _map.block(self, _keywords(selection, key) if key else selection)
 
-    def blocks(self, selection: Selection | Integers | None = None, **key: int) -> list[TensorBlock]:
+    def blocks(
+        self, selection: Selection | Integers | None = None, **key: int
+    ) -> list[TensorBlock]:
         """The blocks that match, in the order of the map; all of them if there is no argument."""
         return _map.blocks(self, _keywords(selection, key) if key else selection)
 

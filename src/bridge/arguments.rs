@@ -6,7 +6,7 @@ use std::path::Path;
 
 use smallvec::SmallVec;
 
-use super::object::{BlockObject, Object, Shared};
+use super::object::{Block, BlockObject, Map, Object, Shared};
 use super::value::{Value, View};
 use crate::device::{DType, Device, Scalar, Tensor};
 use crate::error::{Context, Kind, Result, require};
@@ -47,7 +47,7 @@ macro_rules! readable {
 pub(super) use readable;
 
 fn has_axes(tensor: &crate::device::ffi::RawTensor, count: usize) -> bool {
-    Tensor::share(tensor).layout().is_ok_and(|layout| layout.shape.len() == count)
+    Tensor::share(tensor).inspect(|shape, _, _| Ok(shape.len() == count)).unwrap_or(false)
 }
 
 readable!(bool, "a bool", |value| {
@@ -98,34 +98,60 @@ readable!(Device, "a device", |value| {
 
 readable!(Names, "a name or a sequence of names", |value| {
     View::Text(_) => Names::new([value.get()?])?,
-    View::Sequence(_) => Names::new(value.get::<List<&str>>()?)?,
+    View::Sequence(_) => {
+        let mut names = List::new();
+        value.get::<Each<&str>>()?.read(|name| names.push(name))?;
+        Names::from_slice(&names)?
+    }
 });
 
-readable!(&'a Labels, "Labels", |value| {
-    View::Object(Object::Labels(labels)) => labels,
-});
+macro_rules! objects {
+    ($($type:ty, $variant:ident, $expected:literal;)*) => {$(
+        impl<'a> FromValue<'a> for &'a $type {
+            #[inline]
+            fn from_value(value: &'a Value) -> Result<Self> {
+                match value.object() {
+                    Some(Object::$variant(object)) => Ok(object),
+                    _ => Err(value.mismatch($expected)),
+                }
+            }
+        }
+    )*};
+}
 
-readable!(&'a LabelsEntry, "a LabelsEntry", |value| {
-    View::Object(Object::Entry(entry)) => entry,
-});
+objects! {
+    Labels, Labels, "Labels";
+    LabelsEntry, Entry, "a LabelsEntry";
+    BlockObject, Block, "a TensorBlock";
+    Shared<TensorMap>, Map, "a TensorMap";
+}
 
-readable!(&'a BlockObject, "a TensorBlock", |value| {
-    View::Object(Object::Block(block)) => block,
-});
-
-readable!(&'a Shared<TensorMap>, "a TensorMap", |value| {
-    View::Object(Object::Map(map)) => map,
-});
-
-impl<'a> FromValue<'a> for TensorBlock {
-    fn from_value(value: &'a Value) -> Result<TensorBlock> {
+impl<'a> FromValue<'a> for Block<'a> {
+    #[inline]
+    fn from_value(value: &'a Value) -> Result<Block<'a>> {
         Ok(value.get::<&BlockObject>()?.block.get())
     }
 }
 
-impl<'a> FromValue<'a> for TensorMap {
-    fn from_value(value: &'a Value) -> Result<TensorMap> {
+impl<'a> FromValue<'a> for Map<'a> {
+    #[inline]
+    fn from_value(value: &'a Value) -> Result<Map<'a>> {
         Ok(value.get::<&Shared<TensorMap>>()?.get())
+    }
+}
+
+impl<'a> FromValue<'a> for TensorBlock {
+    fn from_value(value: &'a Value) -> Result<TensorBlock> {
+        value.get().map(Block::into_owned)
+    }
+}
+
+/// An argument, and the value that it was read from.
+pub struct Kept<'a, T>(pub T, pub &'a Value);
+
+impl<'a, T: FromValue<'a>> FromValue<'a> for Kept<'a, T> {
+    fn from_value(value: &'a Value) -> Result<Kept<'a, T>> {
+        Ok(Kept(value.get()?, value))
     }
 }
 
@@ -152,17 +178,39 @@ impl<'a, T: FromValue<'a>> FromValue<'a> for Option<T> {
     }
 }
 
+/// A list or a tuple whose items are yet to be read.
+pub struct Each<'a, T> {
+    pub values: &'a [Value],
+    item: std::marker::PhantomData<T>,
+}
+
+impl<'a, T> FromValue<'a> for Each<'a, T> {
+    #[inline]
+    fn from_value(value: &'a Value) -> Result<Each<'a, T>> {
+        let View::Sequence(values) = value.view() else { return Err(value.mismatch("a list")) };
+        Ok(Each { values, item: std::marker::PhantomData })
+    }
+}
+
+impl<'a, T: FromValue<'a>> Each<'a, T> {
+    #[inline]
+    pub fn read(&self, mut accept: impl FnMut(T)) -> Result<()> {
+        for (index, item) in self.values.iter().enumerate() {
+            accept(item.get().with_context(|| format!("at position {index}"))?);
+        }
+        Ok(())
+    }
+}
+
 /// A list or a tuple.
 pub type List<T> = SmallVec<[T; 8]>;
 
 impl<'a, T: FromValue<'a>> FromValue<'a> for List<T> {
     #[inline]
     fn from_value(value: &'a Value) -> Result<List<T>> {
-        let View::Sequence(items) = value.view() else { return Err(value.mismatch("a list")) };
-        let mut list = List::with_capacity(items.len());
-        for (index, item) in items.iter().enumerate() {
-            list.push(item.get().with_context(|| format!("at position {index}"))?);
-        }
+        let each: Each<T> = value.get()?;
+        let mut list = List::with_capacity(each.values.len());
+        each.read(|item| list.push(item))?;
         Ok(list)
     }
 }
@@ -180,7 +228,7 @@ readable!(Integers, "a sequence of ints", |value| {
     }
     View::Tensor(tensor) if has_axes(tensor, 1) => {
         let tensor = Tensor::share(tensor);
-        Integers { values: tensor.to_i64()?.into(), is_mask: tensor.layout()?.dtype == DType::BOOL }
+        Integers { values: tensor.to_i64()?.into(), is_mask: tensor.dtype()? == DType::BOOL }
     }
 });
 

@@ -2,8 +2,9 @@
 //!
 //! A change here recompiles the C++ files; a new row of the table does not.
 
-use super::object::{Object, class_of, foreign};
-use super::table::{call, describe_functions};
+use super::object::{Object, class_of};
+use super::table::{call, describe_functions, last_failure};
+use super::value::{drop_object, foreign};
 
 pub use bridge::*;
 
@@ -94,10 +95,12 @@ mod bridge {
     extern "Rust" {
         type Object;
         fn class_of(object: &Object) -> Class;
-        fn foreign(type_name: &str) -> Box<Object>;
+        fn foreign(type_name: &str) -> Value;
+        unsafe fn drop_object(address: usize);
 
         fn describe_functions(name_space: &str) -> Vec<Signature>;
-        fn call(index: usize, arguments: &[Value], result: &mut Value, failure: &mut Failure) -> bool;
+        fn call(index: usize, arguments: &[Value], failed: &mut bool) -> Value;
+        fn last_failure() -> Failure;
     }
 
     unsafe extern "C++" {
@@ -110,20 +113,23 @@ mod bridge {
         #[cxx_name = "Tensor"]
         type RawTensor = crate::device::ffi::RawTensor;
 
+        fn object_in(value: &Value) -> *const Object;
         fn content_of(value: &Value) -> Content;
         fn dict_items(value: &Value, addresses: &mut [usize]);
         fn type_name_of(value: &Value) -> String;
         fn clear(value: &mut Value);
 
+        fn copy_value(value: &Value) -> Value;
         fn none_value() -> Value;
         fn bool_value(value: bool) -> Value;
         fn int_value(value: i64) -> Value;
         fn text_value(value: &str) -> Value;
         fn tensor_value(value: &RawTensor) -> Value;
         fn device_value(kind: i8, index: i8) -> Value;
-        fn capsule_value(object: Box<Object>) -> Value;
-        fn object_value(owner: Class, object: Box<Object>) -> Value;
-        fn list_value(element: Element, items: &mut [Value]) -> Value;
+        fn empty_capsule(address: &mut usize) -> Value;
+        fn with_class(owner: Class, capsule: Value) -> Value;
+        fn list_value(element: Element, capacity: usize) -> Value;
+        fn push_value(list: &mut Value, item: Value);
         fn tuple_value(items: &mut [Value]) -> Value;
         fn text_dict_value(keys_and_values: &mut [Value]) -> Value;
     }

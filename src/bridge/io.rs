@@ -14,8 +14,8 @@ use crate::io::{self, Content, Data, State};
 
 readable!(Data, "Labels, a TensorBlock or a TensorMap", |value| {
     View::Object(Object::Labels(labels)) => Data::Labels(labels.clone()),
-    View::Object(Object::Block(block)) => Data::Block(block.block.get()),
-    View::Object(Object::Map(map)) => Data::Map(map.get()),
+    View::Object(Object::Block(block)) => Data::Block(block.block.get().into_owned()),
+    View::Object(Object::Map(map)) => Data::Map(map.get().into_owned()),
 });
 
 readable!(State, "the state of a blockmap object", |value| {
@@ -73,7 +73,9 @@ macro_rules! loader {
 }
 
 pub const OPERATORS: &[Row] = &[
-    row!(Operator, "save(str file, Any data) -> ()", |path: &Path, data: Data| io::save(path, &data)?),
+    row!(Operator, "save(str file, Any data) -> ()", |path: &Path, data: Data| io::save(
+        path, &data
+    )?),
     row!(Operator, "save_buffer(Any data) -> Tensor", |data: Data| io::save_buffer(&data)?),
     loader!("load", "TensorMap", Content::Map, file),
     loader!("load_block", "TensorBlock", Content::Block, file),

@@ -1,5 +1,7 @@
 //! The rows of `Labels` and `LabelsEntry`.
 
+use std::cell::RefCell;
+
 use super::arguments::{Backend, Integers, Limit, List, is_index};
 use super::io;
 use super::object::Object;
@@ -14,15 +16,17 @@ use crate::model::{Labels, LabelsEntry};
 
 fn find(this: &Labels, entry: &Value) -> Result<Option<usize>> {
     let table = this.table()?;
-    if let View::Object(Object::Entry(entry)) = entry.view() {
-        return table.position(entry.row()?);
+    let (mut row, mut fits) = (List::new(), true);
+    let mut push = |value: i64| {
+        row.push(value as i32);
+        fits &= i32::try_from(value).is_ok();
+    };
+    match entry.view() {
+        View::Object(Object::Entry(entry)) => return table.position(entry.row()?),
+        View::Sequence(items) => items.iter().try_for_each(|item| item.get().map(&mut push))?,
+        _ => entry.get::<Integers>()?.values.into_iter().for_each(push),
     }
-    let Integers { values, .. } = entry.get()?;
-    table.check_width(values.len())?;
-    if values.iter().any(|&value| i32::try_from(value).is_err()) {
-        return Ok(None);
-    }
-    table.position(&values.iter().map(|&value| value as i32).collect::<List<_>>())
+    Ok(table.position(&row)?.filter(|_| fits))
 }
 
 fn item(this: &Labels, index: &Value) -> Result<Value> {
@@ -40,7 +44,7 @@ fn item(this: &Labels, index: &Value) -> Result<Value> {
 fn insert(this: &Labels, index: i64, name: &str, values: &Tensor) -> Result<Labels> {
     let shape = values.layout()?.shape;
     require!(shape.len() == 1, Value, "expected values with one axis, got the shape {shape:?}");
-    Ok(this.with_table(this.table()?.insert(index, name, &values.to_i32()?)?))
+    Ok(this.with_table(this.table()?.insert(index, name, &values.host()?.to_i32()?)?))
 }
 
 fn hash(names: &Names, rows: &[i32]) -> i64 {
@@ -73,8 +77,10 @@ pub const LABELS: &[Row] = &[
             this.print(most.0, indent)?
         }
     ),
-    row!(Method, "__eq__(Labels other) -> bool", |this: &Labels, other: &Labels| this.equals(other)?),
-    row!(Method, "__ne__(Labels other) -> bool", |this: &Labels, other: &Labels| !this.equals(other)?),
+    row!(Method, "__eq__(Labels other) -> bool", |this: &Labels, other: &Labels| this
+        .equals(other)?),
+    row!(Method, "__ne__(Labels other) -> bool", |this: &Labels, other: &Labels| !this
+        .equals(other)?),
     row!(Method, "_hash() -> int", |this: &Labels| {
         hash(this.names(), bytemuck::cast_slice(&[this.table()?.fingerprint()]))
     }),
@@ -82,9 +88,13 @@ pub const LABELS: &[Row] = &[
         find(this, entry)?.is_some()
     }),
     row!(Method, "position(Any entry) -> int?", |this: &Labels, entry: &Value| find(this, entry)?),
-    row!(Method, "__getitem__(Any index) -> Any", |this: &Labels, index: &Value| item(this, index)?),
-    row!(Quick, "entry(int index) -> LabelsEntry", |this: &Labels, index: i64| this.entry(index)?),
-    row!(Quick, "column(str dimension) -> Tensor", |this: &Labels, name: &str| this.column(name)?),
+    row!(Method, "__getitem__(Any index) -> Any", |this: &Labels, index: &Value| item(
+        this, index
+    )?),
+    row!(Quick, "entry(int index) -> LabelsEntry", |this: &Labels, index: i64| this
+        .entry(index)?),
+    row!(Quick, "column(str dimension) -> Tensor", |this: &Labels, name: &str| this
+        .column(name)?),
     row!(
         Method,
         "_slice(int start, int step, int count) -> Labels",
@@ -106,9 +116,11 @@ pub const LABELS: &[Row] = &[
         "insert(int index, str name, Tensor values) -> Labels",
         |this: &Labels, index: i64, name: &str, values: Tensor| insert(this, index, name, &values)?
     ),
-    row!(Method, "permute(int[] dimensions_indexes) -> Labels", |this: &Labels, order: Integers| {
-        this.with_table(this.table()?.permute(&order.values)?)
-    }),
+    row!(
+        Method,
+        "permute(int[] dimensions_indexes) -> Labels",
+        |this: &Labels, order: Integers| { this.with_table(this.table()?.permute(&order.values)?) }
+    ),
     row!(Method, "remove(str name) -> Labels", |this: &Labels, name: &str| {
         this.with_table(this.table()?.remove(name)?)
     }),
@@ -203,10 +215,32 @@ pub const ENTRY: &[Row] = &[
     }),
 ];
 
+/// Models make the same few short ranges at every step. Labels never change, so those are shared.
+fn range(name: &str, end: usize) -> Result<Value> {
+    const KEPT: usize = 8;
+    thread_local! {
+        static RECENT: RefCell<Vec<(usize, Box<str>, Value)>> = const { RefCell::new(Vec::new()) };
+    }
+    let make = || Ok(Labels::from(Table::range(name, end)?).into_value());
+    if end > 64 {
+        return make();
+    }
+    RECENT.with_borrow_mut(|recent| {
+        if let Some((.., labels)) = recent.iter().find(|known| known.0 == end && *known.1 == *name)
+        {
+            return Ok(labels.clone());
+        }
+        let labels = make()?;
+        recent.truncate(KEPT - 1);
+        recent.insert(0, (end, name.into(), labels.clone()));
+        Ok(labels)
+    })
+}
+
 // Static methods of a TorchScript class break `torch.jit.save`, so these are operators.
 pub const OPERATORS: &[Row] = &[
     row!(Operator, r#"labels_single(str array_backend="torch") -> Labels"#, |_: Backend| {
-        Labels::from(Table::single())
+        range("_", 1)?
     }),
     row!(
         Operator,
@@ -218,6 +252,6 @@ pub const OPERATORS: &[Row] = &[
     row!(
         Operator,
         r#"labels_range(str name, int end, str array_backend="torch") -> Labels"#,
-        |name: &str, end: usize, _: Backend| Labels::from(Table::range(name, end)?)
+        |name: &str, end: usize, _: Backend| range(name, end)?
     ),
 ];

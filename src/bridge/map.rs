@@ -1,13 +1,15 @@
 //! The rows of `TensorMap`.
 
-use super::arguments::{Backend, FromValue, Integers, Limit, List, is_index, readable, target};
+use super::arguments::{
+    Backend, Each, FromValue, Integers, Limit, List, is_index, readable, target,
+};
 use super::ffi::Element;
-use super::object::{BlockObject, Object, Place, Shared};
+use super::object::{BlockObject, Map, Object, Parts, Place, Shared};
 use super::results::{New, list};
 use super::table::{Row, row};
 use super::value::{Value, View};
 use crate::device::{DType, Device, Scalar, Tensor};
-use crate::error::Result;
+use crate::error::{Result, position};
 use crate::labels::Names;
 use crate::model::{Labels, Selection, TensorBlock, TensorMap};
 use crate::ops::KeysToMove;
@@ -25,34 +27,58 @@ readable!(Selection<'a>, "a position, a dict, a LabelsEntry or Labels", |value| 
     View::Object(Object::Entry(entry)) => Selection::of(entry)?,
     View::Object(Object::Labels(labels)) => Selection::of_labels(labels)?,
     View::Dict(_) => {
-        let pairs = value.items().into_iter().flatten();
-        Selection(pairs.map(|(name, value)| Ok((name.get()?, value.get()?))).collect::<Result<_>>()?)
+        let mut selection = Selection::default();
+        value.for_each_item(|name, value| {
+            selection.0.push((name.get()?, value.get()?));
+            Ok(())
+        })?;
+        selection
     }
 });
 
-fn view(block: &TensorBlock) -> BlockObject {
-    BlockObject::new(block.clone(), Place::InMap)
+/// The blocks, and after them the keys.
+fn parts(this: &TensorMap) -> &Parts {
+    Parts::of(this.memo(), this.blocks().len() + 1)
 }
 
-fn block(this: &TensorMap, selection: &Value) -> Result<BlockObject> {
-    Ok(view(match selection.view() {
-        View::None if this.blocks().len() == 1 => &this.blocks()[0],
-        _ if is_index(selection) => this.block_at(selection.get()?)?,
-        _ => this.block(&selection.get()?)?,
-    }))
+fn view(this: &TensorMap, index: usize) -> Value {
+    parts(this).get(index, || new_view(this, index))
+}
+
+fn new_view(this: &TensorMap, index: usize) -> BlockObject {
+    BlockObject::new(this.blocks()[index].clone(), Place::InMap)
+}
+
+fn all_views(this: &TensorMap) -> impl Iterator<Item = Value> {
+    let len = this.blocks().len();
+    let parts = Parts::filled(this.memo(), len + 1, |index| new_view(this, index));
+    (0..len).map(|index| parts.get(index, || new_view(this, index)))
+}
+
+fn block_at(this: &TensorMap, index: i64) -> Result<Value> {
+    Ok(view(this, position(index, this.blocks().len(), "blocks")?))
+}
+
+fn block(this: &TensorMap, selection: &Value) -> Result<Value> {
+    match selection.view() {
+        View::None if this.blocks().len() == 1 => Ok(view(this, 0)),
+        View::Number(_) | View::Bool(_) | View::Tensor(_) => block_at(this, selection.get()?),
+        _ => Ok(view(this, this.find(&selection.get()?)?)),
+    }
 }
 
 fn blocks_at(this: &TensorMap, indices: impl IntoIterator<Item = i64>) -> Result<Value> {
-    let blocks = indices.into_iter().map(|index| this.block_at(index).map(view));
+    let blocks = indices.into_iter().map(|index| block_at(this, index));
     Ok(list(Element::TensorBlock, blocks.collect::<Result<List<_>>>()?))
 }
 
 fn blocks(this: &TensorMap, selection: &Value) -> Result<Value> {
+    let len = this.blocks().len();
     match selection.view() {
-        View::None => Ok(list(Element::TensorBlock, this.blocks().iter().map(view))),
+        View::None => Ok(list(Element::TensorBlock, all_views(this))),
         _ if is_index(selection) => blocks_at(this, [selection.get()?]),
         View::Sequence(_) | View::Tensor(_) => {
-            blocks_at(this, selection.get::<Integers>()?.indices(this.blocks().len())?)
+            blocks_at(this, selection.get::<Integers>()?.indices(len)?)
         }
         _ => blocks_at(this, this.matching(&selection.get()?)?.into_iter().map(i64::from)),
     }
@@ -68,53 +94,60 @@ pub const METHODS: &[Row] = &[
     row!(
         Constructor,
         "__init__(Labels keys, TensorBlock[] blocks) -> NoneType",
-        |keys: &Labels, blocks: List<TensorBlock>| {
-            New(TensorMap::new(keys.clone(), blocks.into_vec())?.into())
+        |keys: &Labels, each: Each<TensorBlock>| {
+            let mut blocks = Vec::with_capacity(each.values.len());
+            each.read(|block| blocks.push(block))?;
+            New(TensorMap::new(keys.clone(), blocks)?.into())
         }
     ),
-    row!(Getter, "keys() -> Labels", |this: TensorMap| this.keys().clone()),
-    row!(Getter, "sample_names() -> str[]", |this: TensorMap| {
+    row!(Getter, "keys() -> Labels", |this: Map| {
+        parts(&this).get(this.blocks().len(), || this.keys().clone())
+    }),
+    row!(Getter, "sample_names() -> str[]", |this: Map| {
         names(&this, |block| std::slice::from_ref(block.samples()))
     }),
-    row!(Getter, "component_names() -> str[]", |this: TensorMap| {
+    row!(Getter, "component_names() -> str[]", |this: Map| {
         names(&this, TensorBlock::components)
     }),
-    row!(Getter, "property_names() -> str[]", |this: TensorMap| {
+    row!(Getter, "property_names() -> str[]", |this: Map| {
         names(&this, |block| std::slice::from_ref(block.properties()))
     }),
-    row!(Getter, "device() -> Device", |this: TensorMap| this.device()),
-    row!(Getter, "dtype() -> ScalarType", |this: TensorMap| this.dtype()?),
-    row!(Getter, "is_view() -> bool", |_: TensorMap| false),
-    row!(Quick, "__len__() -> int", |this: TensorMap| this.blocks().len()),
-    row!(Method, "__str__() -> str", |this: TensorMap| this.print(Some(7))?),
-    row!(Method, "__repr__() -> str", |this: TensorMap| this.print(None)?),
-    row!(Method, "print(int max_keys) -> str", |this: TensorMap, most: Limit| this.print(most.0)?),
-    row!(Method, "copy(bool deep=True) -> TensorMap", |this: TensorMap, deep: bool| {
-        if deep { this.copy()? } else { this }
+    row!(Getter, "device() -> Device", |this: Map| this.device()),
+    row!(Getter, "dtype() -> ScalarType", |this: Map| this.dtype()?),
+    row!(Getter, "is_view() -> bool", |_: Map| false),
+    row!(Quick, "__len__() -> int", |this: Map| this.blocks().len()),
+    row!(Method, "__str__() -> str", |this: Map| this.print(Some(7))?),
+    row!(Method, "__repr__() -> str", |this: Map| this.print(None)?),
+    row!(Method, "print(int max_keys) -> str", |this: Map, most: Limit| this.print(most.0)?),
+    row!(Method, "copy(bool deep=True) -> TensorMap", |this: Map, deep: bool| {
+        if deep { this.copy()? } else { this.into_owned() }
     }),
-    row!(Quick, "items() -> ((LabelsEntry, TensorBlock)[])", |this: TensorMap| {
-        let item = |(index, block)| Ok((this.keys().entry(index)?, view(block)));
-        list(Element::KeyedBlock, (0..).zip(this.blocks()).map(item).collect::<Result<Vec<_>>>()?)
+    row!(Quick, "items() -> ((LabelsEntry, TensorBlock)[])", |this: Map| {
+        let item = |(index, block)| Ok((this.keys().entry(index)?, block));
+        list(
+            Element::KeyedBlock,
+            (0..).zip(all_views(&this)).map(item).collect::<Result<Vec<_>>>()?,
+        )
     }),
-    row!(Quick, "__getitem__(Any selection) -> TensorBlock", |this: TensorMap, which: &Value| {
+    row!(Quick, "__getitem__(Any selection) -> TensorBlock", |this: Map, which: &Value| {
         block(&this, which)?
     }),
-    row!(Quick, "block(Any? selection=None) -> TensorBlock", |this: TensorMap, which: &Value| {
+    row!(Quick, "block(Any? selection=None) -> TensorBlock", |this: Map, which: &Value| {
         block(&this, which)?
     }),
-    row!(Quick, "blocks(Any? selection=None) -> TensorBlock[]", |this: TensorMap, which: &Value| {
+    row!(Quick, "blocks(Any? selection=None) -> TensorBlock[]", |this: Map, which: &Value| {
         blocks(&this, which)?
     }),
-    row!(Quick, "block_by_id(int index) -> TensorBlock", |this: TensorMap, index: i64| {
-        view(this.block_at(index)?)
+    row!(Quick, "block_by_id(int index) -> TensorBlock", |this: Map, index: i64| {
+        block_at(&this, index)?
     }),
-    row!(Quick, "blocks_by_id(int[] indices) -> TensorBlock[]", |this: TensorMap, at: Integers| {
+    row!(Quick, "blocks_by_id(int[] indices) -> TensorBlock[]", |this: Map, at: Integers| {
         blocks_at(&this, at.indices(this.blocks().len())?)?
     }),
     row!(
         Method,
         "keys_to_samples(Any keys_to_move, Scalar fill_value=0, bool sort_samples=True) -> TensorMap",
-        |this: TensorMap, keys: KeysToMove, fill: Scalar, sort: bool| {
+        |this: Map, keys: KeysToMove, fill: Scalar, sort: bool| {
             this.keys_to_samples(&keys, fill, sort)?
         }
     ),
@@ -122,14 +155,14 @@ pub const METHODS: &[Row] = &[
         Method,
         "keys_to_properties(Any keys_to_move, Scalar fill_value=0, bool sort_samples=True) \
          -> TensorMap",
-        |this: TensorMap, keys: KeysToMove, fill: Scalar, sort: bool| {
+        |this: Map, keys: KeysToMove, fill: Scalar, sort: bool| {
             this.keys_to_properties(&keys, fill, sort)?
         }
     ),
     row!(
         Method,
         "components_to_properties(Any dimensions) -> TensorMap",
-        |this: TensorMap, names: Names| this.components_to_properties(&names)?
+        |this: Map, names: Names| this.components_to_properties(&names)?
     ),
     row!(
         Quick,
@@ -141,22 +174,27 @@ pub const METHODS: &[Row] = &[
             })?
         }
     ),
-    row!(Quick, "get_info(str key) -> str?", |this: TensorMap, key: &str| {
+    row!(Quick, "get_info(str key) -> str?", |this: Map, key: &str| {
         this.info().iter().find(|(other, _)| other == key).map(|(_, value)| value.clone())
     }),
-    row!(Quick, "info() -> Dict(str, str)", |this: TensorMap| this.info()),
+    row!(Quick, "info() -> Dict(str, str)", |this: Map| this.info()),
     row!(
         Method,
         "to(Any? _0=None, Any? _1=None, ScalarType? dtype=None, Device? device=None, \
          str? array_backend=None, bool non_blocking=False, str? arrays=None) -> TensorMap",
-        |this: TensorMap, first: &Value, second: &Value, dtype: Option<DType>, device: Option<Device>, _: Backend, non_blocking: bool, _: Backend| {
-            this.to(target([first, second], dtype, device, non_blocking)?)?
-        }
+        |this: Map,
+         first: &Value,
+         second: &Value,
+         dtype: Option<DType>,
+         device: Option<Device>,
+         _: Backend,
+         non_blocking: bool,
+         _: Backend| { this.to(target([first, second], dtype, device, non_blocking)?)? }
     ),
-    row!(Quick, "_arrays() -> Tensor[]", |this: TensorMap| super::block::arrays(this.blocks())),
+    row!(Quick, "_arrays() -> Tensor[]", |this: Map| super::block::arrays(this.blocks())),
     row!(
         Method,
         "_with_arrays(Tensor[] arrays) -> TensorMap",
-        |this: TensorMap, arrays: List<Tensor>| this.with_arrays(arrays.into_vec())?
+        |this: Map, arrays: List<Tensor>| this.with_arrays(arrays.into_vec())?
     ),
 ];

@@ -3,11 +3,16 @@
 //! The types of the model never change. `add_gradient` and `set_info` do change the object that
 //! they are called on, by putting a new value in it.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::borrow::Cow;
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+
+use smallvec::SmallVec;
 
 use super::ffi::Class;
+use super::results::IntoValue;
+use super::value::Value;
 use crate::error::{Result, require};
-use crate::model::{Labels, LabelsEntry, TensorBlock, TensorMap};
+use crate::model::{Labels, LabelsEntry, Memo, TensorBlock, TensorMap};
 
 pub enum Object {
     Labels(Labels),
@@ -28,41 +33,82 @@ pub fn class_of(object: &Object) -> Class {
     }
 }
 
-pub fn foreign(type_name: &str) -> Box<Object> {
-    Box::new(Object::Foreign(type_name.into()))
-}
-
-/// A handle that several threads can read and replace.
+/// A handle that several threads can read and replace. Most are never replaced, and those are
+/// read without a lock.
 ///
 /// Nothing that calls torch runs under the lock: torch may wait for the GIL, whose holder may be
 /// waiting for the lock.
-pub struct Shared<T>(Mutex<(T, u64)>);
+pub struct Shared<T> {
+    first: T,
+    latest: OnceLock<Box<Mutex<(T, u64)>>>,
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
 
 impl<T: Clone> Shared<T> {
-    pub fn new(value: T) -> Shared<T> {
-        Shared(Mutex::new((value, 0)))
+    pub fn new(first: T) -> Shared<T> {
+        Shared { first, latest: OnceLock::new() }
     }
 
-    fn lock(&self) -> std::sync::MutexGuard<'_, (T, u64)> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    pub fn get(&self) -> T {
-        self.lock().0.clone()
+    #[inline]
+    pub fn get(&self) -> Cow<'_, T> {
+        match self.latest.get() {
+            None => Cow::Borrowed(&self.first),
+            Some(latest) => Cow::Owned(lock(latest).0.clone()),
+        }
     }
 
     /// Applies `change` to a clone and stores that; again if another thread got there first.
     pub fn update(&self, change: impl Fn(&mut T) -> Result<()>) -> Result<()> {
+        let latest = self.latest.get_or_init(|| Box::new(Mutex::new((self.first.clone(), 0))));
         loop {
-            let (mut value, version) = self.lock().clone();
+            let (mut value, version) = lock(latest).clone();
             change(&mut value)?;
-            let mut current = self.lock();
+            let mut current = lock(latest);
             if current.1 == version {
                 std::mem::swap(&mut current.0, &mut value);
                 current.1 += 1;
                 return Ok(());
             }
         }
+    }
+}
+
+/// A block as an argument.
+pub type Block<'a> = Cow<'a, TensorBlock>;
+/// A map as an argument.
+pub type Map<'a> = Cow<'a, TensorMap>;
+
+/// The objects that were made for the immutable parts of a block or a map. Making one takes four
+/// allocations, which is most of what a getter would cost.
+pub struct Parts(SmallVec<[OnceLock<Value>; 4]>);
+
+impl Parts {
+    /// Those kept in `memo`, which has `count` parts.
+    #[inline]
+    pub fn of(memo: &Memo, count: usize) -> &Parts {
+        memo.get_or_init(|| Parts((0..count).map(|_| OnceLock::new()).collect()))
+    }
+
+    /// Those kept in `memo`. If there are none yet, `make` is called for all but the last.
+    pub fn filled<T: IntoValue>(memo: &Memo, count: usize, make: impl Fn(usize) -> T) -> &Parts {
+        let first = (0..count - 1).map(|index| make(index).into_value().into());
+        memo.get_or_init(|| Parts(first.chain([OnceLock::new()]).collect::<Vec<_>>().into()))
+    }
+
+    /// A memo of the objects that a constructor was given.
+    #[inline]
+    pub fn memo<'a>(values: impl Iterator<Item = &'a Value>) -> Memo {
+        let mut parts = Box::new(Parts(SmallVec::new()));
+        values.for_each(|value| parts.0.push(value.clone().into()));
+        Memo::new(parts)
+    }
+
+    #[inline]
+    pub fn get<T: IntoValue>(&self, index: usize, make: impl FnOnce() -> T) -> Value {
+        self.0[index].get_or_init(|| make().into_value()).clone()
     }
 }
 
@@ -100,7 +146,8 @@ impl BlockObject {
 
     /// The object for one of this block's gradients.
     pub fn child(&self, parameter: &str, gradient: &TensorBlock) -> BlockObject {
-        let path = self.path().map_or(parameter.into(), |path| format!("{path}/{parameter}").into());
+        let path =
+            self.path().map_or(parameter.into(), |path| format!("{path}/{parameter}").into());
         BlockObject::new(gradient.clone(), Place::Gradient(path))
     }
 

@@ -1,6 +1,6 @@
 //! Turning Rust types into values.
 
-use smallvec::SmallVec;
+use std::cell::Cell;
 
 use super::ffi::{self, Element};
 use super::object::{BlockObject, Object, Place, Shared, class_of};
@@ -37,13 +37,26 @@ returnable! {
     Tensor => |tensor| ffi::tensor_value(tensor.raw());
     DType => |dtype| ffi::int_value(dtype.code());
     Device => |device| ffi::device_value(device.kind, device.index);
-    &Names => |names| list(Element::Text, names.iter());
+    &Names => |names| names_list(names);
     &[(String, String)] => |pairs| {
         let texts = pairs.iter().flat_map(|(key, value)| [key, value]);
         ffi::text_dict_value(&mut texts.map(|text| ffi::text_value(text)).collect::<Vec<_>>())
     };
-    Object => |object| ffi::object_value(class_of(&object), Box::new(object));
-    New => |New(object)| ffi::capsule_value(Box::new(object));
+    Object => |object| ffi::with_class(class_of(&object), Value::capsule(object));
+    New => |New(object)| Value::capsule(object);
+}
+
+/// A loop over keys asks for the same names again and again, so the last strings are kept.
+fn names_list(names: &Names) -> Value {
+    thread_local! {
+        static LAST: Cell<Option<(Names, Vec<Value>)>> = const { Cell::new(None) };
+    }
+    let last = LAST.try_with(Cell::take).ok().flatten().filter(|last| last.0 == *names);
+    let last = last.unwrap_or_else(|| (names.clone(), names.iter().map(ffi::text_value).collect()));
+    let result = list(Element::Text, last.1.iter().cloned());
+    // This fails only while the thread exits.
+    let _ = LAST.try_with(|cell| cell.set(Some(last)));
+    result
 }
 
 /// What a constructor returns.
@@ -95,6 +108,8 @@ tuples! { (a: A, b: B) (a: A, b: B, c: C) (a: A, b: B, c: C, d: D, e: E) }
 
 /// A list. TorchScript needs the type of its elements even when there are none.
 pub fn list<T: IntoValue>(element: Element, items: impl IntoIterator<Item = T>) -> Value {
-    let mut values: SmallVec<[Value; 8]> = items.into_iter().map(T::into_value).collect();
-    ffi::list_value(element, &mut values)
+    let items = items.into_iter();
+    let mut list = ffi::list_value(element, items.size_hint().0);
+    items.for_each(|item| ffi::push_value(&mut list, item.into_value()));
+    list
 }

@@ -1,11 +1,12 @@
 //! The table of methods and operators, and the guarded call of one row.
 
+use std::cell::Cell;
 use std::sync::LazyLock;
 
 use super::arguments::FromValue;
 use super::ffi::{Class, ErrorKind, Failure, Role, Signature};
 use super::value::Value;
-use crate::error::{Context, Kind, Result, guard};
+use crate::error::{Kind, Result, guard};
 
 pub struct Row {
     pub role: Role,
@@ -115,23 +116,43 @@ pub struct Arguments<'a> {
 }
 
 impl<'a> Arguments<'a> {
-    #[inline]
+    #[inline(always)]
     pub fn read<T: FromValue<'a>>(&mut self) -> Result<T> {
         let index = self.next;
         self.next += 1;
-        let value = self.values.get(index).ok_or_else(|| Kind::Type.error("it is missing"));
-        let context = || format!("invalid argument `{}`", self.row.argument_name(index));
-        value.and_then(T::from_value).with_context(context)
+        match self.values.get(index) {
+            Some(value) => T::from_value(value).map_err(|error| self.blame(index, error)),
+            None => Err(self.blame(index, Kind::Type.error("it is missing"))),
+        }
+    }
+
+    #[cold]
+    fn blame(&self, index: usize, error: anyhow::Error) -> anyhow::Error {
+        error.context(format!("invalid argument `{}`", self.row.argument_name(index)))
     }
 }
 
-/// Runs a row. No panic gets past this, and a failure keeps its kind.
-pub fn call(index: usize, values: &[Value], result: &mut Value, failure: &mut Failure) -> bool {
+thread_local! {
+    static LAST_ERROR: Cell<Option<anyhow::Error>> = const { Cell::new(None) };
+}
+
+/// Runs a row. No panic gets past this; after a failure, [`last_failure`] has the cause.
+pub fn call(index: usize, values: &[Value], failed: &mut bool) -> Value {
     let run = || {
         let row = ROWS[index].1;
         (row.run)(&mut Arguments { row, values, next: 0 })
     };
-    let Err(error) = guard(run).map(|value| *result = value) else { return true };
+    guard(run).unwrap_or_else(|error| {
+        *failed = true;
+        // This fails only while the thread exits.
+        let _ = LAST_ERROR.try_with(|last| last.set(Some(error)));
+        super::ffi::none_value()
+    })
+}
+
+pub fn last_failure() -> Failure {
+    let error = LAST_ERROR.try_with(Cell::take).ok().flatten();
+    let error = error.unwrap_or_else(|| Kind::Runtime.error("a call failed as its thread exited"));
     let (kind, os_error) = match Kind::of(&error) {
         Kind::Value => (ErrorKind::Value, 0),
         Kind::Index => (ErrorKind::Index, 0),
@@ -140,6 +161,5 @@ pub fn call(index: usize, values: &[Value], result: &mut Value, failure: &mut Fa
         Kind::Memory => (ErrorKind::Memory, 0),
         Kind::Runtime => (ErrorKind::Runtime, 0),
     };
-    *failure = Failure { kind, os_error, message: format!("{error:#}") };
-    false
+    Failure { kind, os_error, message: format!("{error:#}") }
 }

@@ -8,15 +8,32 @@ use super::ffi::{self, Tag};
 use super::object::Object;
 use crate::device::ffi::RawTensor;
 use crate::device::{Device, Scalar, Tensor};
+use crate::error::Result;
 
 /// A `c10::IValue`. It has no pointer to itself, so Rust may hold and move it.
 #[repr(C)]
-pub struct Value([MaybeUninit<*const ()>; 2]);
+pub struct Value {
+    // Two fields and not an array: copying them as one would stall on C++'s separate writes.
+    payload: MaybeUninit<usize>,
+    tag: u32,
+}
 
-// SAFETY: cpp/value.hpp asserts the size and the alignment, and declares the type relocatable.
+// SAFETY: cpp/value.hpp asserts the size and the alignment of this payload and tag, and declares
+// the type relocatable.
 unsafe impl cxx::ExternType for Value {
     type Id = cxx::type_id!("c10::IValue");
     type Kind = cxx::kind::Trivial;
+}
+
+// SAFETY: torch passes values between threads, and counts their references atomically.
+unsafe impl Send for Value {}
+// SAFETY: as above; a shared reference only reads the value, or counts a reference.
+unsafe impl Sync for Value {}
+
+impl Clone for Value {
+    fn clone(&self) -> Value {
+        ffi::copy_value(self)
+    }
 }
 
 impl Drop for Value {
@@ -41,7 +58,34 @@ pub enum View<'a> {
     Other,
 }
 
+/// Drops the object that [`Value::capsule`] put at `address`.
+///
+/// # Safety
+///
+/// Only the capsule's destructor may call this.
+pub unsafe fn drop_object(address: usize) {
+    // SAFETY: the caller owns the object, and does not use it again.
+    unsafe { (address as *mut Object).drop_in_place() }
+}
+
+/// A capsule that stands for a Python object of a type that TorchScript lacks.
+pub fn foreign(type_name: &str) -> Value {
+    Value::capsule(Object::Foreign(type_name.into()))
+}
+
 impl Value {
+    /// A capsule with `object` inside its own allocation.
+    #[inline]
+    pub fn capsule(object: Object) -> Value {
+        // The room that `Holder` has in cpp/value.cpp.
+        const { assert!(size_of::<Object>() <= 48 && align_of::<Object>() <= 8) };
+        let mut address = 0;
+        let capsule = ffi::empty_capsule(&mut address);
+        // SAFETY: the new capsule has room there, and will drop what it holds.
+        unsafe { (address as *mut Object).write(object) };
+        capsule
+    }
+
     #[inline]
     pub fn view(&self) -> View<'_> {
         let ffi::Content { tag, integer, real, imaginary, address, len } = ffi::content_of(self);
@@ -66,14 +110,24 @@ impl Value {
         }
     }
 
-    /// The keys and values, if this is a dictionary.
-    pub fn items(&self) -> Option<SmallVec<[(&Value, &Value); 6]>> {
-        let View::Dict(len) = self.view() else { return None };
+    /// The Rust object, if this is one of ours.
+    #[inline]
+    pub fn object(&self) -> Option<&Object> {
+        // SAFETY: the pointer is null, or to an object that the value keeps alive.
+        unsafe { ffi::object_in(self).as_ref() }
+    }
+
+    /// Calls `visit` with each key and value of a dictionary.
+    pub fn for_each_item<'a>(
+        &'a self,
+        mut visit: impl FnMut(&'a Value, &'a Value) -> Result<()>,
+    ) -> Result<()> {
+        let View::Dict(len) = self.view() else { return Err(self.mismatch("a dict")) };
         let mut addresses = SmallVec::<[usize; 12]>::from_elem(0, 2 * len);
         ffi::dict_items(self, &mut addresses);
         // SAFETY: each is now the address of a key or a value in the dictionary.
         let at = |address: usize| unsafe { &*(address as *const Value) };
-        Some(addresses.chunks(2).map(|pair| (at(pair[0]), at(pair[1]))).collect())
+        addresses.chunks(2).try_for_each(|pair| visit(at(pair[0]), at(pair[1])))
     }
 
     /// What this is, for the end of "expected ..., got ...".

@@ -3,7 +3,7 @@
 use super::tensor::signed;
 use super::{Access, Aten, DType, Device, Layout, Shape, Tensor, ffi};
 use crate::error::{Kind, Result};
-use crate::host::memory::{self, Lease};
+use crate::host::{Lease, memory};
 
 /// The arrays of one call share a mapping of huge pages if together they reach this size.
 const WORTH_A_MAPPING: usize = 4 << 20;
@@ -25,7 +25,9 @@ fn byte_len(shape: &[usize], dtype: DType) -> Result<usize> {
     let span = shape.iter().try_fold(dtype.size(), |span, &len| span.checked_mul(len.max(1)));
     match span.filter(|&span| isize::try_from(span).is_ok()) {
         Some(span) => Ok(if shape.contains(&0) { 0 } else { span }),
-        None => Err(Kind::Value.error(format_args!("the shape {shape:?} is too large for an array"))),
+        None => {
+            Err(Kind::Value.error(format_args!("the shape {shape:?} is too large for an array")))
+        }
     }
 }
 
@@ -56,9 +58,9 @@ impl Blank {
                 return Blank::new(shape, dtype);
             }
             let lease = Box::new(leases.next().expect("there is a lease for each large array"));
-            let address = lease.address();
+            let (address, is_zero) = (lease.address(), lease.is_zero());
             let tensor = Tensor::own(ffi::adopt_lease(lease, signed(shape), dtype.0));
-            Ok(Blank { tensor, shape: Shape::from_slice(shape), dtype, address, len, is_zero: true })
+            Ok(Blank { tensor, shape: Shape::from_slice(shape), dtype, address, len, is_zero })
         };
         arrays.zip(lens).map(blank).collect()
     }

@@ -100,7 +100,11 @@ fn runs(piece: &Piece<'_>, size: usize) -> SmallVec<[Run; 1]> {
     let (from, to) = (&piece.from.columns, &piece.to.columns);
     let stride = piece.layout.strides[piece.layout.strides.len() - 1] * size;
     if let (Ok(from), Ok(to), true) = (from.as_range(), to.as_range(), stride == size) {
-        return smallvec![Run { from: from.start * size, to: to.start * size, len: to.len() * size }];
+        return smallvec![Run {
+            from: from.start * size,
+            to: to.start * size,
+            len: to.len() * size
+        }];
     }
     let mut runs = SmallVec::<[Run; 1]>::new();
     let elements = || from.iter().zip(to.iter()).map(|(from, to)| (from * stride, to * size));
@@ -184,11 +188,17 @@ impl<'a> Reader<'a> {
     }
 
     /// `N` is the length of every run, or 0 if that is not a constant.
-    fn copy_runs<const N: usize>(&self, tile: &mut [u8], rows: &Range<usize>, indices: Range<usize>) {
+    fn copy_runs<const N: usize>(
+        &self,
+        tile: &mut [u8],
+        rows: &Range<usize>,
+        indices: Range<usize>,
+    ) {
         let row_len = tile.len() / rows.len();
         let runs = &self.runs[..];
         let copy = |source: usize, output: *mut u8, run: Run| {
-            let (source, len) = ((source + run.from) as *const u8, if N == 0 { run.len } else { N });
+            let (source, len) =
+                ((source + run.from) as *const u8, if N == 0 { run.len } else { N });
             // SAFETY: `new` checked the positions against both shapes, and `Layout` the shape of
             // the source against its storage. The output is new, so the two do not overlap.
             unsafe { source.copy_to_nonoverlapping(output.add(run.to), len) };

@@ -51,7 +51,8 @@ impl DType {
 
     /// The dtype of an npy type, whatever its byte order.
     pub fn from_npy(scalar: npy::Scalar) -> Option<DType> {
-        let matches = |&&(dtype, kind): &&(DType, u8)| (kind, dtype.size()) == (scalar.kind, scalar.size);
+        let matches =
+            |&&(dtype, kind): &&(DType, u8)| (kind, dtype.size()) == (scalar.kind, scalar.size);
         NUMPY.iter().find(matches).map(|&(dtype, _)| dtype)
     }
 

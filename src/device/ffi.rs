@@ -3,7 +3,7 @@
 #![allow(clippy::missing_safety_doc)]
 
 use super::autograd::{Adjoint, backward};
-use crate::host::memory::Lease;
+use crate::host::Lease;
 
 pub use bridge::*;
 
@@ -28,20 +28,23 @@ mod bridge {
         /// Something watches the ATen calls on it: a transform, a tracer or a subclass. There may
         /// be no data at all.
         Watched,
-        /// It is sparse, nested or quantized.
-        Unsupported,
     }
 
-    struct Description {
+    struct Outward {
+        /// Null for a tensor that is sparse, nested, quantized or undefined.
         sizes: *const i64,
-        strides: *const i64,
         dim: usize,
+        dtype: i8,
+        device: Device,
+    }
+
+    struct Inward {
+        /// Null for a `Watched` tensor.
+        strides: *const i64,
         /// The first element, for a `Direct` tensor.
         data: *const u8,
         /// How many bytes of storage there are from the first element on.
         available: usize,
-        dtype: i8,
-        device: Device,
         access: Access,
         requires_grad: bool,
     }
@@ -79,7 +82,9 @@ mod bridge {
         fn parse_device(name: &str) -> Result<Device>;
         fn resolve_device(device: Device) -> Result<Device>;
 
-        fn describe(tensor: &RawTensor) -> Result<Description>;
+        fn share(tensor: &RawTensor) -> *mut Owned;
+        fn outward(tensor: &RawTensor) -> Result<Outward>;
+        fn inward(tensor: &RawTensor) -> Result<Inward>;
         fn unwrapped(tensor: &RawTensor) -> Result<*mut Owned>;
         fn isolate() -> UniquePtr<Isolation>;
 

@@ -3,7 +3,7 @@
 use bytemuck::Pod;
 
 use super::tensor::signed;
-use super::{Blank, DType, Device, Tensor, ffi, isolated};
+use super::{Blank, DType, Device, Host, Tensor, ffi, isolated};
 use crate::error::{Result, fail};
 use crate::host::{Buffer, threads};
 use crate::labels::{ABSENT, Table};
@@ -47,13 +47,14 @@ macro_rules! by_integer {
     };
 }
 
-impl Tensor {
+impl Host<'_> {
     /// The elements, which must be integers that fit in 32 bits.
     pub fn to_i32(&self) -> Result<Buffer> {
-        let host = self.host()?;
-        by_integer!(host.layout().dtype, narrow(host.bytes()))
+        by_integer!(self.layout().dtype, narrow(self.bytes()))
     }
+}
 
+impl Tensor {
     /// The elements, which must be integers; those above `i64::MAX` become that.
     pub fn to_i64(&self) -> Result<Vec<i64>> {
         fn widen<T: Pod + Into<i128>>(bytes: &[u8]) -> Vec<i64> {
@@ -103,6 +104,6 @@ impl Tensor {
         if device == Device::CPU {
             return Ok(self);
         }
-        isolated(|| self.convert(self.layout()?.dtype, device, false))
+        isolated(|| self.convert(self.dtype()?, device, false))
     }
 }

@@ -39,7 +39,7 @@ impl Scalar {
 impl Tensor {
     /// The one element of this tensor.
     pub fn to_scalar(&self) -> Result<Scalar> {
-        let dtype = self.layout()?.dtype;
+        let dtype = self.dtype()?;
         if dtype.is_integer() {
             return Ok(Scalar::Int(self.to_i64()?[0]));
         }

@@ -16,6 +16,16 @@ pub(super) fn signed(shape: &[usize]) -> &[i64] {
     bytemuck::cast_slice(shape)
 }
 
+#[inline]
+fn short_copy(values: &[usize]) -> Shape {
+    match values.len() {
+        len @ ..=6 => {
+            Shape::from_buf_and_len(std::array::from_fn(|i| *values.get(i).unwrap_or(&0)), len)
+        }
+        _ => Shape::from_slice(values),
+    }
+}
+
 /// A handle on a torch tensor. Cloning shares the tensor, with its autograd history.
 pub struct Tensor(tch::Tensor);
 
@@ -25,7 +35,7 @@ unsafe impl Sync for Tensor {}
 
 impl Clone for Tensor {
     fn clone(&self) -> Tensor {
-        Tensor(self.0.shallow_clone())
+        Tensor::share(self.raw())
     }
 }
 
@@ -135,8 +145,7 @@ impl Tensor {
     }
 
     pub(crate) fn share(tensor: &RawTensor) -> Tensor {
-        // SAFETY: tch's C type is `at::Tensor`, and it only copies the handle.
-        Tensor(unsafe { tch::Tensor::clone_from_ptr(std::ptr::from_ref(tensor).cast_mut().cast()) })
+        Tensor::own(ffi::share(tensor))
     }
 
     pub(crate) fn raw(&self) -> &RawTensor {
@@ -154,28 +163,40 @@ impl Tensor {
         Ok(Tensor::own(ffi::new_empty(self.raw(), signed(shape))?))
     }
 
-    /// Reads the layout. Fails for tensors that are not dense, or reach outside their storage.
-    pub fn layout(&self) -> Result<Layout> {
-        let found = ffi::describe(self.raw())?;
+    /// Calls `read` with the shape, dtype and device, which is cheaper than [`Tensor::layout`].
+    /// Fails for tensors that are not dense.
+    #[inline]
+    pub fn inspect<T>(&self, read: impl FnOnce(&[usize], DType, Device) -> Result<T>) -> Result<T> {
+        let found = ffi::outward(self.raw())?;
         require!(
-            found.access != Access::Unsupported,
+            !found.sizes.is_null(),
             Type,
             "expected a dense tensor, got one that is sparse, nested, quantized or undefined"
         );
-        let read = |values: *const i64| match values.is_null() {
+        // SAFETY: torch keeps `dim` sizes there, and none of them is negative.
+        let shape = unsafe { std::slice::from_raw_parts(found.sizes.cast(), found.dim) };
+        read(shape, DType(found.dtype), found.device)
+    }
+
+    /// The dtype.
+    pub fn dtype(&self) -> Result<DType> {
+        self.inspect(|_, dtype, _| Ok(dtype))
+    }
+
+    /// Reads the layout. Fails for tensors that are not dense, or reach outside their storage.
+    #[inline]
+    pub fn layout(&self) -> Result<Layout> {
+        let (shape, dtype, device) = self.inspect(|shape, a, b| Ok((short_copy(shape), a, b)))?;
+        let found = ffi::inward(self.raw())?;
+        let strides = match found.strides.is_null() {
             true => Shape::new(),
-            // SAFETY: torch keeps `dim` sizes and strides there, and none of them is negative.
-            false => Shape::from_slice(unsafe { std::slice::from_raw_parts(values.cast(), found.dim) }),
+            // SAFETY: torch keeps one stride for each axis there, and none of them is negative.
+            false => {
+                short_copy(unsafe { std::slice::from_raw_parts(found.strides.cast(), shape.len()) })
+            }
         };
-        let layout = Layout {
-            shape: read(found.sizes),
-            strides: read(found.strides),
-            dtype: DType(found.dtype),
-            device: found.device,
-            access: found.access,
-            requires_grad: found.requires_grad,
-            data: found.data,
-        };
+        let ffi::Inward { access, requires_grad, data, .. } = found;
+        let layout = Layout { shape, strides, dtype, device, access, requires_grad, data };
         if layout.access != Access::Watched && !layout.shape.contains(&0) {
             let axes = layout.shape.iter().zip(&layout.strides);
             let span = axes.fold(1usize, |span, (len, &stride)| {
@@ -200,7 +221,12 @@ impl Tensor {
 
     /// The elements as they read, copied to the host only if they are not already in order there.
     pub fn host(&self) -> Result<Host<'_>> {
-        let layout = self.layout()?;
+        self.host_with(self.layout()?)
+    }
+
+    /// Like [`Tensor::host`], with a layout that was just read from this tensor.
+    #[inline]
+    pub(crate) fn host_with(&self, layout: Layout) -> Result<Host<'_>> {
         let is_aligned = layout.data.addr().is_multiple_of(layout.dtype.size());
         if layout.is_dense_on_host() && is_aligned {
             return Ok(Host { _owner: std::borrow::Cow::Borrowed(self), layout });

@@ -13,7 +13,8 @@ pub fn encode(info: &[(String, String)]) -> Result<Vec<u8>> {
 
 /// The pairs in a JSON document, sorted by key.
 pub fn decode(json: &[u8]) -> Result<Vec<(String, String)>> {
-    let malformed = |error| Kind::Value.error(format_args!("expected an object of strings: {error}"));
+    let malformed =
+        |error| Kind::Value.error(format_args!("expected an object of strings: {error}"));
     let sorted: BTreeMap<String, String> = serde_json::from_slice(json).map_err(malformed)?;
     Ok(sorted.into_iter().collect())
 }

@@ -33,7 +33,8 @@ fn integer(scalar: Scalar, bytes: &[u8]) -> Result<i32> {
 /// The labels in a whole npy file.
 pub fn decode(bytes: &[u8]) -> Result<Table> {
     let (header, start) = Header::parse(bytes)?;
-    let is_integer = |scalar: Scalar| b"iu".contains(&scalar.kind) && (1..=8).contains(&scalar.size);
+    let is_integer =
+        |scalar: Scalar| b"iu".contains(&scalar.kind) && (1..=8).contains(&scalar.size);
     let (fields, len) = match (&header.item, header.shape.as_slice()) {
         (Item::Fields(fields), &[len]) if fields.iter().all(|f| is_integer(f.1)) => (fields, len),
         (item, shape) => fail!(
@@ -45,7 +46,11 @@ pub fn decode(bytes: &[u8]) -> Result<Table> {
     let mut rest = &bytes[start..];
     header.check_data_len(rest.len() as u64)?;
     let names = Names::new(fields.iter().map(|field| field.0))?;
-    require!(!fields.is_empty() || len <= 1, Value, "{len} entries with no dimension are not unique");
+    require!(
+        !fields.is_empty() || len <= 1,
+        Value,
+        "{len} entries with no dimension are not unique"
+    );
 
     let mut data = Buffer::unspecified(len * fields.len())?;
     if fields.iter().all(|field| field.1 == INT32) {

@@ -132,7 +132,9 @@ fn open<'a>(source: &'a Source<'a>) -> Result<(Content, Option<Archive<'a>>)> {
     match [KEYS, VALUES].map(|name| archive.find(name.as_bytes())) {
         [Some(_), _] => Ok((Content::Map, Some(archive))),
         [_, Some(_)] => Ok((Content::Block, Some(archive))),
-        _ => fail!(Value, "expected '{KEYS}' or '{VALUES}' at the top of the archive, found neither"),
+        _ => {
+            fail!(Value, "expected '{KEYS}' or '{VALUES}' at the top of the archive, found neither")
+        }
     }
 }
 
@@ -238,7 +240,9 @@ impl<'a> Reader<'a> {
             }
             let (scalar, dtype_name) = match &header.item {
                 Item::Plain(scalar) => (*scalar, None),
-                Item::Fields(fields) if fields.len() == 1 => (fields[0].1, Some(fields[0].0.into())),
+                Item::Fields(fields) if fields.len() == 1 => {
+                    (fields[0].1, Some(fields[0].0.into()))
+                }
                 item => fail!(Value, "expected an array of numbers, got type {item}"),
             };
             let Header { shape, fortran_order, .. } = header;
@@ -249,7 +253,12 @@ impl<'a> Reader<'a> {
         })
     }
 
-    fn block(&mut self, prefix: &str, inherited: Option<usize>, depth: usize) -> Result<StoredBlock> {
+    fn block(
+        &mut self,
+        prefix: &str,
+        inherited: Option<usize>,
+        depth: usize,
+    ) -> Result<StoredBlock> {
         require!(depth <= MAX_NESTING, Value, "gradients can be nested {MAX_NESTING} deep at most");
         let array = self.array(prefix)?;
         let axes = array.shape.len();
@@ -279,7 +288,8 @@ impl<'a> Reader<'a> {
             self.outline.blocks.push(block);
         }
         type Decoder = fn(&[u8]) -> Result<Vec<(String, String)>>;
-        let forms: [(&str, Decoder); 2] = [(INFO, info::decode), ("info.json.npy", info::decode_array)];
+        let forms: [(&str, Decoder); 2] =
+            [(INFO, info::decode), ("info.json.npy", info::decode_array)];
         let is_present = |form: &(&str, Decoder)| self.archive.find(form.0.as_bytes()).is_some();
         if let Some((name, decode)) = forms.into_iter().find(is_present) {
             let read = |this: &mut Self, member| decode(&this.archive.read(&member)?);

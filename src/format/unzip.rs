@@ -46,7 +46,11 @@ impl Member {
             "expected a stored or deflated member, got compression method {method}"
         );
         let possible = if self.is_plain() { len == stored } else { len / MAX_EXPANSION <= stored };
-        require!(possible, Value, "a member of {stored} bytes cannot hold the {len} that it claims");
+        require!(
+            possible,
+            Value,
+            "a member of {stored} bytes cannot hold the {len} that it claims"
+        );
         Ok(())
     }
 
@@ -204,12 +208,17 @@ impl Payload {
     }
 
     /// Reads each payload into its output, which has its size, and verifies the checksums.
-    pub fn read_all(source: &Source<'_>, payloads: &[&Payload], outputs: Vec<&mut [u8]>) -> Result<()> {
+    pub fn read_all(
+        source: &Source<'_>,
+        payloads: &[&Payload],
+        outputs: Vec<&mut [u8]>,
+    ) -> Result<()> {
         let mut parts = Vec::with_capacity(payloads.len());
         for (index, (payload, mut output)) in payloads.iter().zip(outputs).enumerate() {
             assert_eq!(output.len(), payload.size());
             let most = if payload.member.is_plain() { 2 << 20 } else { usize::MAX };
-            let (mut offset, mut crc) = (payload.skip, Hasher::new_with_initial(payload.header_crc));
+            let (mut offset, mut crc) =
+                (payload.skip, Hasher::new_with_initial(payload.header_crc));
             loop {
                 let part = output.split_off_mut(..most.min(output.len())).expect("it is in range");
                 let next = offset + part.len();

@@ -159,7 +159,8 @@ impl<'a> Writer<'a> {
             let padding = &padding[..(unpadded + 2).next_multiple_of(ALIGNMENT) - unpadded];
 
             let entry = zip.new_file(path(name)?).last_modified(date).unix_permissions(0o100644);
-            let entry = entry.extra_field(ExtraFieldId::ANDROID_ZIP_ALIGNMENT, padding, Header::LOCAL);
+            let entry =
+                entry.extra_field(ExtraFieldId::ANDROID_ZIP_ALIGNMENT, padding, Header::LOCAL);
             let mut entry = entry?.start()?.0;
             entry.write_all(header)?;
             if data.len() > 256 {
@@ -176,7 +177,12 @@ impl<'a> Writer<'a> {
 /// The zip writer marks a name as UTF-8 only if it may also tidy it, which must change nothing.
 fn path(name: &str) -> Result<EntryPath<'_>> {
     let most = usize::from(u16::MAX);
-    require!(name.len() <= most, Value, "zip names are limited to {most} bytes, got {}", name.len());
+    require!(
+        name.len() <= most,
+        Value,
+        "zip names are limited to {most} bytes, got {}",
+        name.len()
+    );
     if name.is_ascii() {
         return Ok(EntryPath::verbatim(name.as_bytes()));
     }

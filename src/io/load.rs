@@ -13,7 +13,9 @@ fn dtype_of(array: &StoredArray) -> Result<DType> {
     let (scalar, member) = (array.scalar, &array.payload.name);
     let dtype = match &array.dtype_name {
         None => DType::from_npy(scalar),
-        Some(name) => DType::from_name(name).filter(|d| d.size() == scalar.size && !scalar.big_endian),
+        Some(name) => {
+            DType::from_name(name).filter(|d| d.size() == scalar.size && !scalar.big_endian)
+        }
     };
     let Some(dtype) = dtype else {
         let name = array.dtype_name.as_deref().unwrap_or("values");
@@ -68,7 +70,8 @@ fn block(
     let mut result = TensorBlock::new(values, samples, components, properties)?;
     for (name, gradient) in &stored.gradients {
         let gradient = block(gradient, labels, arrays);
-        result.add_gradient(name, gradient.with_context(|| format!("in the gradient {name:?}"))?)?;
+        result
+            .add_gradient(name, gradient.with_context(|| format!("in the gradient {name:?}"))?)?;
     }
     Ok(result)
 }
@@ -76,20 +79,23 @@ fn block(
 pub(super) fn decode(source: &Source<'_>, expected: Content, dialect: Dialect) -> Result<Data> {
     let (content, outline) = Outline::read(source, Some(expected), dialect)?;
     let (arrays, device) = if dialect.hollow {
-        let hollow = |array: &StoredArray| Tensor::empty(&array.shape, dtype_of(array)?, Device::META);
+        let hollow =
+            |array: &StoredArray| Tensor::empty(&array.shape, dtype_of(array)?, Device::META);
         (outline.arrays.iter().map(hollow).collect::<Result<_>>()?, Device::META)
     } else {
         (read_arrays(source, &outline.arrays)?, Device::CPU)
     };
 
-    let labels: Vec<_> = outline.tables.into_iter().map(|table| Labels::on(table, device)).collect();
+    let labels: Vec<_> =
+        outline.tables.into_iter().map(|table| Labels::on(table, device)).collect();
     let mut arrays = arrays.into_iter();
     let mut blocks = outline.blocks.iter().map(|stored| block(stored, &labels, &mut arrays));
     Ok(match content {
         Content::Labels => Data::Labels(labels[0].clone()),
         Content::Block => Data::Block(blocks.next().expect("a block file has one")?),
         Content::Map => {
-            let in_block = |(i, block): (usize, Result<_>)| block.with_context(|| format!("in block {i}"));
+            let in_block =
+                |(i, block): (usize, Result<_>)| block.with_context(|| format!("in block {i}"));
             let blocks = blocks.enumerate().map(in_block).collect::<Result<_>>()?;
             Data::Map(TensorMap::new(labels[0].clone(), blocks)?.with_info(outline.info))
         }

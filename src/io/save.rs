@@ -46,7 +46,8 @@ impl<'a> Encoder<'a> {
             None => Item::Fields(vec![(self.dtype.name(), Scalar::new(b'u', self.dtype.size()))]),
         };
         let header = Header { item, fortran_order: false, shape: block.shape() }.to_bytes()?;
-        let data = self.arrays.get(&std::ptr::from_ref(block.values())).map_or(&[][..], Host::bytes);
+        let data =
+            self.arrays.get(&std::ptr::from_ref(block.values())).map_or(&[][..], Host::bytes);
         let content = self.writer.content(header, data);
         self.writer.member(&[prefix, layout::VALUES], content);
 
@@ -75,7 +76,11 @@ impl<'a> Encoder<'a> {
 }
 
 /// Checks all of `data`, and only then calls `write` with its bytes.
-fn encode<T>(data: &Data, dialect: Dialect, write: impl FnOnce(&Output<'_>) -> Result<T>) -> Result<T> {
+fn encode<T>(
+    data: &Data,
+    dialect: Dialect,
+    write: impl FnOnce(&Output<'_>) -> Result<T>,
+) -> Result<T> {
     let dtype = match data {
         Data::Labels(labels) => {
             let (header, data) = labels::encode(labels.table()?)?;

@@ -34,11 +34,18 @@ impl State {
             Data::Map(map) => map.device(),
         };
         let hollow = device == Device::META;
-        let buffer = to_buffer(data, Dialect { keeps_order: true, hollow }).context("cannot pickle")?;
+        let buffer =
+            to_buffer(data, Dialect { keeps_order: true, hollow }).context("cannot pickle")?;
         let device = (device != Device::CPU).then(|| Tensor::empty(&[0], DType::U8, device));
         let flagged = (0..).zip(data.all_blocks()).filter(|(_, b)| b.values().requires_grad());
         let requires_grad = flagged.map(|(index, _)| index).collect();
-        Ok(State { version: State::VERSION, buffer, device: device.transpose()?, hollow, requires_grad })
+        Ok(State {
+            version: State::VERSION,
+            buffer,
+            device: device.transpose()?,
+            hollow,
+            requires_grad,
+        })
     }
 
     /// The data that this is the state of.

@@ -96,6 +96,18 @@ impl Index {
         }
     }
 
+    /// The position in `rows` of `needle`, or [`ABSENT`].
+    #[inline]
+    pub fn find_one(&self, rows: Rows<'_>, needle: &[i32]) -> u32 {
+        match self {
+            Index::Dense(ranks, None) => ranks.rank(needle),
+            Index::Dense(ranks, Some(all)) => {
+                *all.get(ranks.rank(needle) as usize).unwrap_or(&ABSENT)
+            }
+            Index::Sparse(table) => table.find(rows, needle),
+        }
+    }
+
     /// Writes the position in `rows` of each of `needles`, or [`ABSENT`].
     pub fn find(&self, rows: Rows<'_>, needles: Rows<'_>, output: &mut [u32]) {
         match self {

@@ -173,15 +173,19 @@ impl Table {
     }
 
     /// The position of `entry`, which must have one value for each dimension.
+    #[inline]
     pub fn position(&self, entry: &[i32]) -> Result<Option<usize>> {
         self.check_width(entry.len())?;
         let mut found = [ABSENT];
-        self.find_into(Rows::new(entry, entry.len(), 1), &mut found)?;
+        match self.store.index.get() {
+            Some(index) => found[0] = index.find_one(self.rows(), entry),
+            None => self.find_into(Rows::new(entry, entry.len(), 1), &mut found)?,
+        }
         Ok((found[0] != ABSENT).then_some(found[0] as usize))
     }
 
-    /// Refuses an entry of `width` values unless that is the number of dimensions.
-    pub fn check_width(&self, width: usize) -> Result<()> {
+    #[inline]
+    fn check_width(&self, width: usize) -> Result<()> {
         let (names, expected) = (&self.names, self.names.len());
         require!(width == expected, Value, "expected {expected} values for {names}, got {width}");
         Ok(())

@@ -93,7 +93,8 @@ fn set_operations_match_a_naive_version() {
         let (union, mapping) = table(&left).union(&table(&right)).unwrap();
         assert_eq!((mapping, rows_of(&union)), (positions(&right, &expected), expected));
 
-        let (short, long) = if right.len() < left.len() { (&right, &left) } else { (&left, &right) };
+        let (short, long) =
+            if right.len() < left.len() { (&right, &left) } else { (&left, &right) };
         let expected = filter(short, long, true);
         let (both, mappings) = table(&left).intersection(&table(&right), true).unwrap();
         assert_eq!(mappings, [positions(&left, &expected), positions(&right, &expected)]);

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::Labels;
-use crate::device::{DType, Device, Layout, Shape, Tensor};
+use super::{Labels, Memo};
+use crate::device::{DType, Device, Shape, Tensor};
 use crate::error::{Context, Result, fail, require};
 use crate::format::layout::MAX_NESTING;
 
@@ -15,6 +15,7 @@ struct Inner {
     /// The samples, the components, and the properties.
     axes: SmallVec<[Labels; 4]>,
     gradients: Vec<(Arc<str>, TensorBlock)>,
+    memo: Memo,
 }
 
 /// An array of shape [samples, components..., properties], with labels for each of those axes.
@@ -30,7 +31,17 @@ impl TensorBlock {
         properties: Labels,
     ) -> Result<TensorBlock> {
         let axes = [samples].into_iter().chain(components).chain([properties]).collect();
-        let block = TensorBlock::from_parts(values, axes, Vec::new());
+        TensorBlock::with_memo(values, axes, Memo::default())
+    }
+
+    /// Like [`TensorBlock::new`], from at least two `axes`.
+    #[inline]
+    pub(crate) fn with_memo(
+        values: Tensor,
+        axes: SmallVec<[Labels; 4]>,
+        memo: Memo,
+    ) -> Result<TensorBlock> {
+        let block = TensorBlock(Arc::new(Inner { values, axes, gradients: Vec::new(), memo }));
         for (index, component) in block.components().iter().enumerate() {
             let names = component.names();
             require!(names.len() == 1, Value, "a component must have one dimension, got {names}");
@@ -38,7 +49,7 @@ impl TensorBlock {
             let is_new = block.components()[..index].iter().all(|other| other.names() != names);
             require!(is_new, Value, "components must have distinct names, got {names} twice");
         }
-        block.layout()?;
+        block.check_values()?;
         Ok(block)
     }
 
@@ -48,7 +59,7 @@ impl TensorBlock {
         axes: SmallVec<[Labels; 4]>,
         gradients: Vec<(Arc<str>, TensorBlock)>,
     ) -> TensorBlock {
-        TensorBlock(Arc::new(Inner { values, axes, gradients }))
+        TensorBlock(Arc::new(Inner { values, axes, gradients, memo: Memo::default() }))
     }
 
     /// The array.
@@ -83,7 +94,7 @@ impl TensorBlock {
 
     /// The dtype that the values have now.
     pub fn dtype(&self) -> Result<DType> {
-        Ok(self.values().layout()?.dtype)
+        self.values().dtype()
     }
 
     /// The device of the labels and the values.
@@ -114,9 +125,9 @@ impl TensorBlock {
         self.gradients().iter().map(|(name, _)| &**name).collect()
     }
 
-    /// Whether both are clones of one handle.
-    pub fn is(&self, other: &TensorBlock) -> bool {
-        Arc::ptr_eq(&self.0, &other.0)
+    /// Where the bindings keep their objects for the labels.
+    pub(crate) fn memo(&self) -> &Memo {
+        &self.0.memo
     }
 
     /// Calls `visit` on this block, then on each gradient and its own gradients.
@@ -125,32 +136,32 @@ impl TensorBlock {
         self.gradients().iter().for_each(|(_, gradient)| gradient.walk(visit));
     }
 
-    /// The layout of the values, which must fit the labels. The caller shares the tensor, and can
-    /// have changed it in place since the block was made.
-    pub fn layout(&self) -> Result<Layout> {
-        let layout = self.values().layout()?;
-        let (shape, device) = (&layout.shape, layout.device);
-        require!(
-            shape.iter().copied().eq(self.axes().iter().map(Labels::len)),
-            Value,
-            "expected values of shape {:?} to match the samples, components and properties, \
-             got {shape:?}",
-            self.shape()
-        );
-        if let Some(labels) = self.axes().iter().find(|labels| labels.device() != device) {
-            fail!(
+    /// Checks that the values fit the labels, and returns their dtype. The caller shares the
+    /// tensor, and can have changed it in place since the block was made.
+    pub fn check_values(&self) -> Result<DType> {
+        self.values().inspect(|shape, dtype, device| {
+            require!(
+                shape.iter().copied().eq(self.axes().iter().map(Labels::len)),
                 Value,
-                "values and labels must be on one device, got values on {device} and {} on {}",
-                labels.names(),
-                labels.device()
+                "expected values of shape {:?} to match the samples, components and properties, \
+                 got {shape:?}",
+                self.shape()
             );
-        }
-        Ok(layout)
+            if let Some(labels) = self.axes().iter().find(|labels| labels.device() != device) {
+                fail!(
+                    Value,
+                    "values and labels must be on one device, got values on {device} and {} on {}",
+                    labels.names(),
+                    labels.device()
+                );
+            }
+            Ok(dtype)
+        })
     }
 
     /// Checks that the values and all gradients still fit their labels, and have `dtype`.
     pub fn check(&self, dtype: DType) -> Result<()> {
-        let found = self.layout()?.dtype;
+        let found = self.check_values()?;
         require!(found == dtype, Value, "expected values of dtype {dtype}, got {found}");
         self.gradients().iter().try_for_each(|(name, gradient)| {
             gradient.check(dtype).with_context(|| format!("in the gradient {name:?}"))
@@ -175,6 +186,7 @@ impl TensorBlock {
     fn share_properties(&mut self, properties: &Labels) {
         if self.properties().identity() != properties.identity() {
             let inner = Arc::make_mut(&mut self.0);
+            inner.memo = Memo::default();
             *inner.axes.last_mut().expect("there are two axes or more") = properties.clone();
             inner.gradients.iter_mut().for_each(|(_, block)| block.share_properties(properties));
         }
@@ -182,7 +194,11 @@ impl TensorBlock {
 
     fn check_gradient(&self, gradient: &TensorBlock) -> Result<()> {
         let nesting = gradient.nesting() + 1;
-        require!(nesting <= MAX_NESTING, Value, "gradients can be nested {MAX_NESTING} deep at most");
+        require!(
+            nesting <= MAX_NESTING,
+            Value,
+            "gradients can be nested {MAX_NESTING} deep at most"
+        );
         let (expected, found) = (self.device(), gradient.device());
         require!(expected == found, Value, "expected a gradient on {expected}, got {found}");
         gradient.check(self.dtype()?)?;
@@ -197,11 +213,19 @@ impl TensorBlock {
         for (ours, theirs) in inherited.iter().rev().zip(all.iter().rev()) {
             inherits &= ours.may_equal(theirs)?;
         }
-        require!(inherits, Value, "its last components must be those of its block, with the same entries");
+        require!(
+            inherits,
+            Value,
+            "its last components must be those of its block, with the same entries"
+        );
 
         let names = gradient.samples().names();
         let first = names.iter().next();
-        require!(first == Some("sample"), Value, "its samples must start with 'sample', got {names}");
+        require!(
+            first == Some("sample"),
+            Value,
+            "its samples must start with 'sample', got {names}"
+        );
         let len = self.samples().len();
         if let Some(table) = gradient.samples().known()?
             && let Some(sample) = table.rows().column(0).find(|&row| row as usize >= len)
@@ -214,7 +238,8 @@ impl TensorBlock {
     /// Checks that this block can be in one map with `first`: the same dimensions along each axis,
     /// and the same gradients.
     pub fn check_like(&self, first: &TensorBlock) -> Result<()> {
-        let names = |labels: &[Labels]| labels.iter().map(|l| l.names().to_string()).collect::<String>();
+        let names =
+            |labels: &[Labels]| labels.iter().map(|l| l.names().to_string()).collect::<String>();
         let same = |(ours, theirs): (&Labels, &Labels)| ours.names() == theirs.names();
         let last = self.axes().len() - 1;
         for (what, ours, theirs) in [

@@ -30,7 +30,8 @@ impl<R> Draft<R> {
     ) -> Result<Draft<R>> {
         let (recipe, axes) = (values(block)?, block.axes().into());
         let gradients = block.gradients().iter();
-        let gradients = gradients.map(|(name, block)| Ok((name.clone(), Draft::like(block, values)?)));
+        let gradients =
+            gradients.map(|(name, block)| Ok((name.clone(), Draft::like(block, values)?)));
         Ok(Draft { values: recipe, axes, gradients: gradients.collect::<Result<_>>()? })
     }
 
@@ -52,7 +53,7 @@ impl<R> Draft<R> {
         let values = make(self.values);
         let gradients = self.gradients.into_iter().map(|(name, draft)| (name, draft.finish(make)));
         let block = TensorBlock::from_parts(values, self.axes, gradients.collect());
-        debug_assert!(block.layout().is_ok());
+        debug_assert!(block.check_values().is_ok());
         block
     }
 

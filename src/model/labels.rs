@@ -66,7 +66,7 @@ impl Labels {
             return Ok(Labels(Arc::new(Inner { names, len, device, table, tensor })));
         }
         let build = if assume_unique { Table::promised } else { Table::new };
-        Ok(Labels::on(build(names, values.to_i32()?, len)?, device))
+        Ok(Labels::on(build(names, values.host_with(layout)?.to_i32()?, len)?, device))
     }
 
     /// The names of the dimensions.
@@ -99,7 +99,8 @@ impl Labels {
         if self.0.table.get().is_none() {
             let tensor = self.0.tensor.get().expect("labels have a table or a tensor");
             if tensor.unwrapped()?.is_some() {
-                let table = Table::promised(self.names().clone(), tensor.to_i32()?, self.len())?;
+                let table =
+                    Table::promised(self.names().clone(), tensor.host()?.to_i32()?, self.len())?;
                 self.0.table.get_or_init(|| table);
             }
         }

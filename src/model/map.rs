@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::{Labels, LabelsEntry, TensorBlock};
+use super::{Labels, LabelsEntry, Memo, TensorBlock};
 use crate::device::{DType, Device};
-use crate::error::{Context, Result, fail, position, require};
+use crate::error::{Context, Result, fail, require};
 use crate::labels::{Names, Rows, describe_entry};
 
 #[derive(Clone)]
@@ -14,6 +14,7 @@ struct Inner {
     keys: Labels,
     blocks: Vec<TensorBlock>,
     info: Vec<(String, String)>,
+    memo: Memo,
 }
 
 /// A block-sparse tensor: blocks with the same dimensions, dtype, device and gradients, each
@@ -45,7 +46,11 @@ impl TensorMap {
     /// A map that shares `blocks`.
     pub fn new(keys: Labels, blocks: Vec<TensorBlock>) -> Result<TensorMap> {
         let (expected, found) = (keys.len(), blocks.len());
-        require!(expected == found, Value, "expected {expected} blocks, one for each key, got {found}");
+        require!(
+            expected == found,
+            Value,
+            "expected {expected} blocks, one for each key, got {found}"
+        );
         let map = TensorMap::from_parts(keys, blocks);
         let (device, dtype) = (map.device(), map.dtype()?);
         map.for_each_block(|block| {
@@ -60,7 +65,7 @@ impl TensorMap {
     /// A map from parts that fit together by construction.
     pub(crate) fn from_parts(keys: Labels, blocks: Vec<TensorBlock>) -> TensorMap {
         debug_assert_eq!(keys.len(), blocks.len());
-        TensorMap(Arc::new(Inner { keys, blocks, info: Vec::new() }))
+        TensorMap(Arc::new(Inner { keys, blocks, info: Vec::new(), memo: Memo::default() }))
     }
 
     /// The result of an operation on this map, which keeps its `info`.
@@ -88,6 +93,11 @@ impl TensorMap {
         self.blocks().first().map_or(Ok(DType::F32), TensorBlock::dtype)
     }
 
+    /// Where the bindings keep their objects for the keys and the blocks.
+    pub(crate) fn memo(&self) -> &Memo {
+        &self.0.memo
+    }
+
     fn for_each_block(&self, check: impl Fn(&TensorBlock) -> Result<()>) -> Result<()> {
         let mut blocks = self.blocks().iter().enumerate();
         blocks.try_for_each(|(i, block)| check(block).with_context(|| format!("in block {i}")))
@@ -100,37 +110,35 @@ impl TensorMap {
         Ok(dtype)
     }
 
-    /// The block at `index`, which may count from the end.
-    pub fn block_at(&self, index: i64) -> Result<&TensorBlock> {
-        Ok(&self.blocks()[position(index, self.blocks().len(), "blocks")?])
-    }
-
     /// The positions of the keys that match `selection`, ascending.
     pub fn matching(&self, selection: &Selection<'_>) -> Result<SmallVec<[u32; 4]>> {
         let keys = self.keys().table()?;
-        let mut pairs = SmallVec::<[(usize, i64); 6]>::new();
+        let width = keys.names().len();
+        let mut row = SmallVec::<[i32; 8]>::from_elem(0, width);
+        let (mut columns, mut fits) = (SmallVec::<[usize; 8]>::new(), true);
         for &(name, value) in &selection.0 {
             let column = keys.names().position(name).context("cannot select blocks")?;
-            require!(pairs.iter().all(|pair| pair.0 != column), Value, "'{name}' is selected twice");
-            pairs.push((column, value));
+            require!(!columns.contains(&column), Value, "'{name}' is selected twice");
+            columns.push(column);
+            row[column] = value as i32;
+            fits &= i32::try_from(value).is_ok();
         }
-        pairs.sort_unstable();
-        let values = pairs.iter().map(|&(_, value)| i32::try_from(value).ok());
-        let Some(values) = values.collect::<Option<SmallVec<[i32; 6]>>>() else {
-            return Ok(SmallVec::new());
-        };
-        if values.len() == keys.names().len() {
-            return Ok(keys.position(&values)?.into_iter().map(|at| at as u32).collect());
+        let mut found = SmallVec::new();
+        if fits && columns.len() == width {
+            found.extend(keys.position(&row)?.map(|at| at as u32));
+        } else if fits {
+            columns.sort_unstable();
+            let values: SmallVec<[i32; 8]> = columns.iter().map(|&column| row[column]).collect();
+            found = keys.matching(&columns, Rows::new(&values, values.len(), 1))?.into();
         }
-        let columns: SmallVec<[usize; 6]> = pairs.iter().map(|&(column, _)| column).collect();
-        Ok(keys.matching(&columns, Rows::new(&values, values.len(), 1))?.into())
+        Ok(found)
     }
 
-    /// The one block whose key matches `selection`.
-    pub fn block(&self, selection: &Selection<'_>) -> Result<&TensorBlock> {
+    /// The position of the one key that matches `selection`.
+    pub fn find(&self, selection: &Selection<'_>) -> Result<usize> {
         let found = self.matching(selection)?;
         if let [index] = found[..] {
-            return Ok(&self.blocks()[index as usize]);
+            return Ok(index as usize);
         }
         let (names, values): (Vec<&str>, Vec<i64>) = selection.0.iter().copied().unzip();
         let (entry, count) = (describe_entry(&Names::new(names)?, &values), found.len());

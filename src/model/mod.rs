@@ -7,9 +7,11 @@ mod block;
 mod draft;
 mod labels;
 mod map;
+mod memo;
 mod print;
 
 pub use block::TensorBlock;
 pub use draft::Draft;
 pub use labels::{Labels, LabelsEntry};
 pub use map::{Selection, TensorMap};
+pub(crate) use memo::Memo;

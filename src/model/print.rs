@@ -70,7 +70,8 @@ impl TensorMap {
         const INDENT: &str = "\n      ";
         let (len, names) = (self.blocks().len(), self.keys().names());
         let plural = if len == 1 { "" } else { "s" };
-        let mut text = format!("TensorMap with {len} block{plural}\n    keys: {names}\n    blocks:");
+        let mut text =
+            format!("TensorMap with {len} block{plural}\n    keys: {names}\n    blocks:");
 
         let shown = max_keys.map_or(len, |most| most.min(len));
         let keys = self.keys().known()?.map(|keys| keys.rows().slice(0..shown));

@@ -51,7 +51,9 @@ impl<'a> Assembly<'a> {
         if inputs().next().is_none() || !autograd::is_recording() {
             return Ok(());
         }
-        let swap = |piece: &Piece<'_>| (piece.to.clone(), piece.from.clone(), piece.layout().shape.clone());
+        let swap = |piece: &Piece<'_>| {
+            (piece.to.clone(), piece.from.clone(), piece.layout().shape.clone())
+        };
         let swapped: Vec<_> = inputs().map(swap).collect();
         autograd::attach(output, inputs().map(Piece::source), move |gradient, needed| {
             let wanted = swapped.iter().zip(needed).filter(|(_, needed)| **needed);

@@ -17,7 +17,11 @@ type Recipe<'a> = (Assembly<'a>, Shape);
 
 /// `moved` counts axes back from the properties, which is the same in a block and its gradients.
 /// It lists them from the slowest in the new properties to the fastest.
-fn draft<'a>(block: &'a TensorBlock, moved: &[usize], properties: &Labels) -> Result<Draft<Recipe<'a>>> {
+fn draft<'a>(
+    block: &'a TensorBlock,
+    moved: &[usize],
+    properties: &Labels,
+) -> Result<Draft<Recipe<'a>>> {
     let (old, last) = (block.axes(), block.axes().len() - 1);
     let kept: Shape = (0..last).filter(|axis| !moved.contains(&(last - axis))).collect();
     let order = kept.iter().copied().chain(moved.iter().map(|back| last - back)).chain([last]);
@@ -26,12 +30,14 @@ fn draft<'a>(block: &'a TensorBlock, moved: &[usize], properties: &Labels) -> Re
         true => Cow::Borrowed(block.values()),
         false => Cow::Owned(block.values().f_permute(&order[..]).aten()?),
     };
-    let copy = Assembly::copy(source, order.iter().map(|&axis| old[axis as usize].len()).collect())?;
+    let copy =
+        Assembly::copy(source, order.iter().map(|&axis| old[axis as usize].len()).collect())?;
 
     let axes = kept.iter().map(|&axis| &old[axis]).chain([properties]);
     let axes: SmallVec<[Labels; 4]> = axes.cloned().collect();
     let gradients = block.gradients().iter();
-    let gradients = gradients.map(|(name, block)| Ok((name.clone(), draft(block, moved, properties)?)));
+    let gradients =
+        gradients.map(|(name, block)| Ok((name.clone(), draft(block, moved, properties)?)));
     let gradients = gradients.collect::<Result<_>>()?;
     Ok(Draft { values: (copy, axes.iter().map(Labels::len).collect()), axes, gradients })
 }
@@ -62,7 +68,8 @@ impl TensorMap {
             moved.insert(0, names.len() - index);
         }
 
-        let mut products = HashMap::<(Table, Table), Labels, foldhash::fast::RandomState>::default();
+        let mut products =
+            HashMap::<(Table, Table), Labels, foldhash::fast::RandomState>::default();
         let mut drafts = Vec::with_capacity(self.blocks().len());
         for block in self.blocks() {
             let mut properties = block.properties().clone();

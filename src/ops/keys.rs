@@ -80,7 +80,8 @@ impl TensorMap {
     ) -> Result<TensorMap> {
         let (names, requested) = keys.parts();
         let merged = self.merge_groups(names, fill, |merger, Group { blocks, moved }| {
-            let samples = merger.union(&tables(&blocks, TensorBlock::samples)?, order(sort_samples))?;
+            let samples =
+                merger.union(&tables(&blocks, TensorBlock::samples)?, order(sort_samples))?;
             let mut old = tables(&blocks, TensorBlock::properties)?;
             let mut slots: Vec<u32> = (0..blocks.len() as u32).collect();
             if let Some(requested) = requested {
@@ -92,7 +93,8 @@ impl TensorMap {
                 );
                 (slots, old) = (requested.find(moved.rows())?, vec![old[0]; requested.len()]);
             }
-            let new = merger.stacked(&old, requested.unwrap_or(&moved), Side::First, Order::FirstSeen)?;
+            let new =
+                merger.stacked(&old, requested.unwrap_or(&moved), Side::First, Order::FirstSeen)?;
             let place = |&slot: &u32| (slot != ABSENT).then(|| &new.places[slot as usize]);
             let columns: Vec<Option<&Positions>> = slots.iter().map(place).collect();
             merger.merge(&blocks, &samples, &new.labels, &columns)

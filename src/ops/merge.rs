@@ -128,13 +128,17 @@ impl Merger {
                 let samples = self.plan(rule, tables.iter().copied(), make)?;
                 self.merge(&blocks, &samples, properties, columns)
             };
-            gradients.push((name.clone(), merge().with_context(|| format!("in the gradient {name:?}"))?));
+            gradients.push((
+                name.clone(),
+                merge().with_context(|| format!("in the gradient {name:?}"))?,
+            ));
         }
 
         let axes = [&samples.labels].into_iter().chain(first.components()).chain([properties]);
         let axes: SmallVec<[Labels; 4]> = axes.cloned().collect();
         let shape = axes.iter().map(Labels::len).collect();
-        let values = Assembly { shape, dtype: self.dtype, device: self.device, pieces, fill: self.fill };
+        let values =
+            Assembly { shape, dtype: self.dtype, device: self.device, pieces, fill: self.fill };
         Ok(Draft { values, axes, gradients })
     }
 }

@@ -22,8 +22,8 @@ pub struct Target {
 
 fn copies(blocks: &[TensorBlock]) -> Result<Vec<TensorBlock>> {
     let mut copy = |block| {
-        let shape = TensorBlock::layout(block)?.shape;
-        Assembly::copy(Cow::Borrowed(block.values()), shape)
+        TensorBlock::check_values(block)?;
+        Assembly::copy(Cow::Borrowed(block.values()), block.shape())
     };
     let drafts = blocks.iter().map(|block| Draft::like(block, &mut copy));
     Draft::finish_all(drafts.collect::<Result<_>>()?, Assembly::run)
@@ -53,7 +53,7 @@ fn replaced(
 
 fn converted(blocks: &[TensorBlock], target: Target, device: Device) -> Result<Vec<TensorBlock>> {
     replaced(blocks, device, |block| {
-        let dtype = block.layout()?.dtype;
+        let dtype = block.check_values()?;
         block.values().convert(target.dtype.unwrap_or(dtype), device, target.non_blocking)
     })
 }
@@ -63,7 +63,9 @@ fn refilled(blocks: &[TensorBlock], arrays: Vec<Tensor>) -> Result<Vec<TensorBlo
     let (mut expected, found) = (0, arrays.len());
     blocks.iter().for_each(|block| block.walk(&mut |_| expected += 1));
     require!(found == expected, Value, "expected {expected} arrays, got {found}");
-    let Some(first) = arrays.first().map(Tensor::layout).transpose()? else { return Ok(Vec::new()) };
+    let Some(first) = arrays.first().map(Tensor::layout).transpose()? else {
+        return Ok(Vec::new());
+    };
     let mut arrays = arrays.into_iter();
     let blocks = replaced(blocks, first.device, |_| Ok(arrays.next().expect("they were counted")))?;
     blocks.iter().try_for_each(|block| block.check(first.dtype))?;

@@ -134,7 +134,8 @@ mod tests {
 
     fn table(names: &[&str], data: &[i32]) -> Table {
         let names = Names::new(names.iter().copied()).unwrap();
-        Table::promised(names.clone(), Buffer::copy_of(data).unwrap(), data.len() / names.len()).unwrap()
+        Table::promised(names.clone(), Buffer::copy_of(data).unwrap(), data.len() / names.len())
+            .unwrap()
     }
 
     fn places(merged: &Merged) -> Vec<Vec<usize>> {

@@ -1,0 +1,74 @@
+# `make example` and `make test` set everything up. Environments and compiler output go to CACHE.
+TORCH ?= 2.15
+PYTHON ?= python3
+CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/blockmap
+PYTEST_ARGS ?=
+
+BIN := $(CACHE)/torch-$(TORCH)/venv/bin
+LINT := $(CACHE)/lint/bin
+CARGO := $(BIN)/python build_support/native.py
+CPP_FILES = $(shell git ls-files --cached --others --exclude-standard '*.cpp' '*.hpp' '*.h' '*.c')
+export CARGO_TARGET_DIR := $(CACHE)/torch-$(TORCH)/target
+
+# metatensor-torch, the oracle of the tests, does not run on torch 2.16.
+REQUIREMENTS := tests/requirements.txt $(if $(filter 2.16%,$(TORCH)),,tests/requirements-peer.txt)
+# Stamps are named by content, because a fresh clone makes every file look new.
+stamp = $(1)/.installed-$(firstword $(shell cat $(2) | cksum))
+ENVIRONMENT := $(call stamp,$(BIN),$(REQUIREMENTS))
+LINTERS := $(call stamp,$(LINT),build_support/requirements-lint.txt)
+
+.PHONY: help install example test test-core test-packaging bench wheel lint format
+.NOTPARALLEL:
+
+help: ## list these targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-16s%s\n", $$1, $$2 }' Makefile
+
+$(ENVIRONMENT):
+	$(PYTHON) -m venv $(dir $(BIN))
+	$(BIN)/pip install --no-compile 'torch==$(TORCH).*' $(addprefix -r ,$(REQUIREMENTS))
+	touch $@
+
+$(LINTERS):
+	$(PYTHON) -m venv $(dir $(LINT))
+	$(LINT)/pip install -r build_support/requirements-lint.txt
+	touch $@
+
+install: $(ENVIRONMENT) ## build blockmap into the environment for TORCH
+	@echo "Building blockmap for torch $(TORCH); the first time takes a few minutes."
+	rm -rf build
+	$(BIN)/pip install --quiet --no-build-isolation --no-deps --force-reinstall .
+
+example: install ## fit a potential from start to finish
+	$(BIN)/python examples/lennard_jones.py
+
+test: install ## run the Rust and Python tests
+	$(CARGO) test --locked --no-default-features
+	$(BIN)/pytest $(PYTEST_ARGS)
+
+test-core: install ## run the Python tests of the classes and files
+	$(BIN)/pytest tests/core $(PYTEST_ARGS)
+
+test-packaging: $(ENVIRONMENT) ## install from the folder, a wheel and git, and run each result
+	$(BIN)/pytest tests/packaging/installs.py $(PYTEST_ARGS)
+
+bench: install ## time blockmap beside metatensor-torch
+	$(BIN)/python benches/run.py $(BENCH_ARGS)
+
+wheel: $(ENVIRONMENT) ## build a wheel for TORCH into dist/
+	rm -rf build
+	$(BIN)/pip wheel --no-build-isolation --no-deps --wheel-dir dist .
+
+lint: $(ENVIRONMENT) $(LINTERS) ## check formatting, lints and types
+	cargo fmt --check
+	$(CARGO) clippy --locked --release --all-targets -- -D warnings
+	$(CARGO) clippy --locked --release --all-targets --no-default-features -- -D warnings
+	$(LINT)/clang-format --dry-run --Werror $(CPP_FILES)
+	$(LINT)/ruff format --check
+	$(LINT)/ruff check
+	$(LINT)/mypy --python-executable $(BIN)/python --cache-dir $(CACHE)/torch-$(TORCH)/mypy
+
+format: $(LINTERS) ## format all code
+	cargo fmt
+	$(LINT)/clang-format -i $(CPP_FILES)
+	$(LINT)/ruff check --quiet --fix-only
+	$(LINT)/ruff format
