@@ -17,7 +17,7 @@ stamp = $(1)/.installed-$(firstword $(shell cat $(2) | cksum))
 ENVIRONMENT := $(call stamp,$(BIN),$(REQUIREMENTS))
 LINTERS := $(call stamp,$(LINT),build_support/requirements-lint.txt)
 
-.PHONY: help install example test test-core test-packaging bench wheel lint format
+.PHONY: help install example test test-core test-packaging bench generate wheel lint format
 .NOTPARALLEL:
 
 help: ## list these targets
@@ -25,7 +25,7 @@ help: ## list these targets
 
 $(ENVIRONMENT):
 	$(PYTHON) -m venv $(dir $(BIN))
-	$(BIN)/pip install --no-compile 'torch==$(TORCH).*' $(addprefix -r ,$(REQUIREMENTS))
+	$(BIN)/pip install --quiet 'torch==$(TORCH).*' $(addprefix -r ,$(REQUIREMENTS))
 	touch $@
 
 $(LINTERS):
@@ -53,6 +53,9 @@ test-packaging: $(ENVIRONMENT) ## install from the folder, a wheel and git, and 
 
 bench: install ## time blockmap beside metatensor-torch
 	$(BIN)/python benches/run.py $(BENCH_ARGS)
+
+generate: install ## rewrite the generated files
+	$(BIN)/python build_support/generate.py
 
 wheel: $(ENVIRONMENT) ## build a wheel for TORCH into dist/
 	rm -rf build

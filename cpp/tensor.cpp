@@ -13,6 +13,8 @@
 namespace blockmap::detail {
 namespace {
 
+static_assert(static_cast<int>(at::kMeta) == 14, "see src/device/dtype.rs");
+
 using c10::DispatchKey;
 using c10::DispatchKeySet;
 
@@ -147,6 +149,8 @@ Owned* adopt_lease(rust::Box<Lease> lease, rust::Slice<const int64_t> shape, int
 Owned* adopt_rows(size_t address, size_t len) {
     auto* start = reinterpret_cast<void*>(address);
     auto storage = host_storage({start, start, std::free, at::kCPU}, len * sizeof(int32_t));
+    // Torch corrupts a copy-on-write storage that grows; this makes it refuse instead.
+    storage.unsafeGetStorageImpl()->set_resizable(false);
     // The first lazy clone alters the storage, which must happen before threads share it.
     c10::impl::cow::lazy_clone_storage(*storage.unsafeGetStorageImpl());
     return tensor_over(std::move(storage), {static_cast<int64_t>(len)}, at::kInt);

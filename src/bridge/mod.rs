@@ -4,6 +4,9 @@
 //! dynamically typed values. `cpp/registration.cpp` registers each row with torch and the Python
 //! extension exposes each row as a function, so neither knows what any row does.
 
+// Inside a macro, rustfmt keeps the braces of a closure that it puts on one line.
+#![allow(unused_braces)]
+
 #[allow(unsafe_code)]
 mod ffi;
 #[allow(unsafe_code)]

@@ -120,7 +120,7 @@ impl Device {
     /// The host.
     pub const CPU: Device = Device { kind: 0, index: -1 };
     /// The device of tensors that have a shape and no data.
-    pub const META: Device = Device { kind: 9, index: -1 };
+    pub const META: Device = Device { kind: 14, index: -1 };
 
     /// The device written as in `torch.device(name)`.
     pub fn parse(name: &str) -> Result<Device> {

@@ -30,7 +30,10 @@ impl Scalar {
     pub fn to_integer(self) -> Option<i128> {
         match (self, self.parts()) {
             (Scalar::Int(value), _) => Some(value.into()),
-            (_, [real, 0.0]) if real.fract() == 0.0 => Some(real as i128),
+            // Beyond this, a real may be one of Python's large integers, already rounded.
+            (_, [real, 0.0]) if real.fract() == 0.0 && real.abs() < i64::MAX as f64 => {
+                Some(real as i128)
+            }
             _ => None,
         }
     }

@@ -1,6 +1,7 @@
 //! The tensor handle, and reading its layout and its bytes.
 
 use std::ops::Deref;
+use std::slice::from_raw_parts;
 
 use smallvec::SmallVec;
 
@@ -132,7 +133,7 @@ impl Host<'_> {
         match self.layout.count() * self.layout.dtype.size() {
             0 => bytemuck::cast_slice::<u128, u8>(&[]),
             // SAFETY: the layout is dense and inside the storage, which `_owner` keeps alive.
-            len => unsafe { std::slice::from_raw_parts(self.layout.data, len) },
+            len => unsafe { from_raw_parts(self.layout.data, len) },
         }
     }
 }
@@ -174,7 +175,7 @@ impl Tensor {
             "expected a dense tensor, got one that is sparse, nested, quantized or undefined"
         );
         // SAFETY: torch keeps `dim` sizes there, and none of them is negative.
-        let shape = unsafe { std::slice::from_raw_parts(found.sizes.cast(), found.dim) };
+        let shape = unsafe { from_raw_parts(found.sizes.cast(), found.dim) };
         read(shape, DType(found.dtype), found.device)
     }
 
@@ -191,9 +192,7 @@ impl Tensor {
         let strides = match found.strides.is_null() {
             true => Shape::new(),
             // SAFETY: torch keeps one stride for each axis there, and none of them is negative.
-            false => {
-                short_copy(unsafe { std::slice::from_raw_parts(found.strides.cast(), shape.len()) })
-            }
+            false => short_copy(unsafe { from_raw_parts(found.strides.cast(), shape.len()) }),
         };
         let ffi::Inward { access, requires_grad, data, .. } = found;
         let layout = Layout { shape, strides, dtype, device, access, requires_grad, data };

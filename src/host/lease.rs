@@ -71,7 +71,8 @@ impl Mapping {
             None => Arc::new(Mapping::new(len)?),
         };
         let unique = Arc::get_mut(&mut mapping).expect("only the list could have shared it");
-        unique.dropped = Mutex::new(Some(vec![unique.usable.start + len..unique.usable.end]));
+        let unused = unique.usable.start + len..unique.usable.end;
+        unique.dropped = Mutex::new(Some(vec![unused]));
         latest.push(Arc::clone(&mapping));
         while latest.iter().map(|mapping| mapping.usable.len()).sum::<usize>() > RETAINED {
             Mapping::retire(latest.remove(0));

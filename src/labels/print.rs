@@ -82,7 +82,10 @@ impl Table {
         });
         head.iter().for_each(|row| line(Some(indent), &|text| columns.write_row(text, row)));
         if shown < rows.len {
-            line(Some(indent), &|text| centre(text, "...", columns.width()));
+            // Off centre in a narrow table, which is where metatensor puts it.
+            let half = columns.width() / 2;
+            let spaces = if half > 3 { half - 2 } else { half + 1 };
+            line(Some(indent + spaces), &|text| text.push_str("..."));
         }
         tail.iter().for_each(|row| line(Some(indent), &|text| columns.write_row(text, row)));
         text

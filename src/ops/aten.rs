@@ -77,11 +77,10 @@ fn write_all(
 /// Makes the array with calls that autograd and transforms can follow.
 pub fn assemble(assembly: &Assembly<'_>) -> Result<Tensor> {
     // Under `vmap`, the output must be batched if any piece is, and only then can be written to.
-    let seeds = assembly
-        .pieces
-        .iter()
-        .map(|piece| piece.source().f_flatten(0, -1).aten()?.f_narrow(0, 0, 0).aten());
-    let seed = tch::Tensor::f_cat(&seeds.collect::<Result<Vec<_>>>()?, 0).aten()?;
+    let seeds = assembly.pieces.iter().map(|piece| piece.source().new_empty(&[1]));
+    let mut seeds = seeds.collect::<Result<Vec<_>>>()?;
+    let seed =
+        if seeds.len() == 1 { seeds.remove(0) } else { tch::Tensor::f_cat(&seeds, 0).aten()? };
     let output = seed.new_empty(&assembly.shape)?;
     write_all(assembly, &output, assembly.dtype, |source| Ok(source.clone()))?;
     Ok(output)
