@@ -8,6 +8,9 @@ BIN := $(CACHE)/torch-$(TORCH)/venv/bin
 LINT := $(CACHE)/lint/bin
 CARGO := $(BIN)/python build_support/native.py
 CPP_FILES = $(shell git ls-files --cached --others --exclude-standard '*.cpp' '*.hpp' '*.h' '*.c')
+HOST = $(shell rustc -vV | sed -n 's/^host: //p' | tr a-z- A-Z_)
+VALGRIND := valgrind --quiet --error-exitcode=9 --leak-check=full \
+	--show-leak-kinds=definite,indirect --errors-for-leak-kinds=definite,indirect
 export CARGO_TARGET_DIR := $(CACHE)/torch-$(TORCH)/target
 
 # metatensor-torch, the oracle of the tests, does not run on torch 2.16.
@@ -17,7 +20,7 @@ stamp = $(1)/.installed-$(firstword $(shell cat $(2) | cksum))
 ENVIRONMENT := $(call stamp,$(BIN),$(REQUIREMENTS))
 LINTERS := $(call stamp,$(LINT),build_support/requirements-lint.txt)
 
-.PHONY: help install example test test-core test-packaging bench generate wheel lint format
+.PHONY: help install example test test-core test-memory test-packaging bench generate wheel lint format
 .NOTPARALLEL:
 
 help: ## list these targets
@@ -43,7 +46,12 @@ example: install ## fit a potential from start to finish
 
 test: install ## run the Rust and Python tests
 	$(CARGO) test --locked --no-default-features
+	$(CARGO) test --locked --release --doc
 	$(BIN)/pytest $(PYTEST_ARGS)
+
+test-memory: install ## run the C example and the DLPack module under valgrind
+	CARGO_TARGET_$(HOST)_RUNNER='$(VALGRIND)' $(CARGO) test --locked --no-default-features --lib dlpack
+	BLOCKMAP_TEST_RUNNER='$(VALGRIND)' $(BIN)/pytest tests/exchange/test_c_api.py -k example
 
 test-core: install ## run the Python tests of the classes and files
 	$(BIN)/pytest tests/core $(PYTEST_ARGS)
@@ -53,6 +61,7 @@ test-packaging: $(ENVIRONMENT) ## install from the folder, a wheel and git, and 
 
 bench: install ## time blockmap beside metatensor-torch
 	$(BIN)/python benches/run.py $(BENCH_ARGS)
+	$(BIN)/python benches/exchange.py
 
 generate: install ## rewrite the generated files
 	$(BIN)/python build_support/generate.py

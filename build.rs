@@ -9,8 +9,9 @@ fn main() {
 
 #[cfg(feature = "torch")]
 fn compile_bridges() {
-    const BRIDGES: [&str; 2] = ["src/device/ffi.rs", "src/bridge/ffi.rs"];
-    const SOURCES: [&str; 5] = ["autograd", "registration", "tensor", "threads", "value"];
+    const BRIDGES: [&str; 3] = ["src/device/ffi.rs", "src/script/ffi.rs", "src/bridge/ffi.rs"];
+    const SOURCES: [&str; 6] =
+        ["autograd", "exchange", "registration", "tensor", "threads", "value"];
 
     let torch = std::env::var("LIBTORCH").expect("LIBTORCH must name the folder of a libtorch");
     println!("cargo::rerun-if-env-changed=LIBTORCH");
@@ -28,5 +29,4 @@ fn compile_bridges() {
         .opt_level(3)
         .debug(false)
         .compile("blockmap_cpp");
-    println!("cargo::rustc-link-arg=-Wl,-rpath,{torch}/lib");
 }

@@ -1,5 +1,6 @@
 """The parts of the package that depend on the torch it is built for."""
 
+import shutil
 import sys
 from pathlib import Path
 
@@ -21,6 +22,7 @@ class BuildNative(build_ext):
         library = extension.parent / "lib" / "libblockmap.so"
         native.build_library(library)
         native.build_extension(extension, library)
+        shutil.copytree(native.ROOT / "include", extension.parent / "include", dirs_exist_ok=True)
         (library.parent / "torch-version").write_text(torch_probe.require().series)
 
 

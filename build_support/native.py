@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -44,6 +45,9 @@ def cargo_environment() -> dict[str, str]:
         "CC_SHELL_ESCAPED_FLAGS": "1",
         "CXX": " ".join(compiler()),
         "CXXFLAGS": f"{os.environ.get('CXXFLAGS', '')} {flags}".strip(),
+        "LD_LIBRARY_PATH": os.pathsep.join(
+            filter(None, [str(torch.root / "lib"), os.environ.get("LD_LIBRARY_PATH")])
+        ),
         "LIBTORCH": str(torch.root),
         "LIBTORCH_BYPASS_VERSION_CHECK": "1",
     }
@@ -64,13 +68,19 @@ def _link(output: Path, *arguments: str | Path) -> None:
     subprocess.run([*compiler(), *common, search, *flags, *arguments], check=True)
 
 
+def c_functions() -> list[str]:
+    """The functions that the C header declares."""
+    return re.findall(r"[ *](blockmap_\w+)\(", (ROOT / "include" / "blockmap.h").read_text())
+
+
 def build_library(output: Path) -> None:
     """Builds libblockmap.so. Cargo's own `cdylib` could not export C++ symbols."""
     if cargo("rustc", "--release", "--locked", "--lib", "--crate-type=staticlib") != 0:
         raise SystemExit("cargo failed to build blockmap")
     _link(
         output,
-        "-Wl,-u,blockmap_registration_anchor",
+        # Nothing in the library refers to these, so the linker would leave them out.
+        *(f"-Wl,-u,{symbol}" for symbol in ["blockmap_registration_anchor", *c_functions()]),
         target_directory() / "release" / "libblockmap.a",
         f"-Wl,--version-script={ROOT / 'cpp' / 'exports.map'}",
         # Torch keeps pointers into the library, so it must never be unloaded.

@@ -24,6 +24,8 @@ constexpr auto NAMESPACE = "blockmap";
         C10_THROW_ERROR(TypeError, message);
     case ErrorKind::Memory:
         C10_THROW_ERROR(OutOfMemoryError, message);
+    case ErrorKind::Buffer:
+        C10_THROW_ERROR(BufferError, message);
     case ErrorKind::Runtime:
         C10_THROW_ERROR(Error, message);
     default: // Torch has no exception that becomes an OSError.
@@ -33,10 +35,13 @@ constexpr auto NAMESPACE = "blockmap";
 
 // Pops `count` arguments, and returns the result of calling a row on them.
 IValue call_on(torch::jit::Stack& stack, size_t index, size_t count) {
-    bool failed = false;
-    auto result = call(index, {stack.data() + stack.size() - count, count}, failed);
-    if (failed) {
+    auto outcome = Outcome::Done;
+    auto result =
+        call(index, {stack.data() + stack.size() - count, count}, Caller::Script, outcome);
+    if (outcome == Outcome::Failed) {
         raise(last_failure());
+    } else if (outcome == Outcome::Warned) {
+        TORCH_WARN(std::string(last_failure().message));
     }
     torch::jit::drop(stack, count);
     return result;
@@ -77,10 +82,17 @@ template <Class... OWNER> void register_classes(torch::Library& library) {
     ((class_type(OWNER) = c10::getCustomClassType<c10::intrusive_ptr<ClassTag<OWNER>>>()), ...);
 }
 
+bool is_scriptable(const Signature& row) {
+    return row.owner != Class::Array && row.role != Role::Python && row.role != Role::Extension;
+}
+
 void register_rows(torch::Library& library) {
     const auto rows = describe_functions(NAMESPACE);
     for (size_t index = 0; index < rows.size(); index++) {
         const auto& row = rows[index];
+        if (!is_scriptable(row)) {
+            continue;
+        }
         auto schema = torch::jit::parseSchema(std::string(row.schema));
         const auto name = schema.name();
         if (row.role == Role::Operator) {
@@ -100,7 +112,7 @@ void register_rows(torch::Library& library) {
         torch::registerCustomClassMethod(std::move(function));
     }
     for (const auto& row : rows) {
-        if (row.role == Role::Getter) {
+        if (row.role == Role::Getter && is_scriptable(row)) {
             const auto& type = class_type(row.owner);
             const std::string name(row.name);
             type->addProperty(name, type->findMethod(name + "_getter"),
@@ -137,7 +149,8 @@ const std::vector<Function>& functions() {
         auto* all = new std::vector<Function>();
         for (const auto& row : detail::describe_functions(detail::NAMESPACE)) {
             all->push_back({index_of(row.owner), std::string(row.name),
-                            row.role == Role::Constructor, row.role == Role::Setter, row.is_quick});
+                            row.role == Role::Constructor, row.role == Role::Setter, row.is_quick,
+                            row.role == Role::Extension});
         }
         return all;
     }();
@@ -146,16 +159,17 @@ const std::vector<Function>& functions() {
 
 std::optional<Error> invoke(size_t index, c10::ArrayRef<c10::IValue> arguments,
                             c10::IValue& result) noexcept {
-    bool failed = false;
-    result = detail::call(index, {arguments.data(), arguments.size()}, failed);
-    if (failed) {
-        const auto failure = detail::last_failure();
-        return Error{Error::Kind(failure.kind), failure.os_error, std::string(failure.message)};
-    }
-    if (result.isCapsule()) {
+    auto outcome = detail::Outcome::Done;
+    result =
+        detail::call(index, {arguments.data(), arguments.size()}, detail::Caller::Python, outcome);
+    if (outcome != detail::Outcome::Failed && functions()[index].is_constructor) {
         result = detail::with_class(Class(*functions()[index].owner), std::move(result));
     }
-    return std::nullopt;
+    if (outcome == detail::Outcome::Done) {
+        return std::nullopt;
+    }
+    const auto failure = detail::last_failure();
+    return Error{Error::Kind(failure.kind), failure.os_error, std::string(failure.message)};
 }
 
 std::optional<size_t> class_index(const c10::IValue& value) {

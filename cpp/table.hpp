@@ -9,7 +9,16 @@
 
 namespace blockmap::table {
 
-inline constexpr std::array CLASS_NAMES = {"Labels", "LabelsEntry", "TensorBlock", "TensorMap"};
+inline constexpr std::array CLASS_NAMES = {"Labels", "LabelsEntry", "TensorBlock", "TensorMap",
+                                           "Array"};
+inline constexpr size_t ARRAY = 4;
+// Not a class: an array that is to be turned into the form of its origin.
+inline constexpr size_t VALUES = 5;
+
+// An object of the host language, in a capsule. Rust can keep it, return it, and call it.
+struct HostObject : torch::CustomClassHolder {
+    virtual c10::IValue call(c10::ArrayRef<c10::IValue> arguments) = 0;
+};
 
 struct Function {
     // A position in CLASS_NAMES, or nothing for an operator.
@@ -18,18 +27,21 @@ struct Function {
     bool is_constructor;
     bool is_setter;
     bool is_quick;
+    // Whether it passes pointers, and so must not be exposed.
+    bool is_private;
 };
 
 struct Error {
     // In the order of `ErrorKind` in src/bridge/ffi.rs.
-    enum Kind { Value, Index, Type, Io, Memory, Runtime } kind;
+    enum Kind { Value, Index, Type, Io, Memory, Buffer, Runtime, NotEqual, DeviceWarning } kind;
     int os_error;
     std::string message;
 };
 
 const std::vector<Function>& functions();
 
-// Calls `functions()[index]`. A constructor takes no `self`, and returns the new object.
+// Calls `functions()[index]`. A constructor takes no `self`, and returns the new object. After
+// a warning there is a result too.
 std::optional<Error> invoke(size_t index, c10::ArrayRef<c10::IValue> arguments,
                             c10::IValue& result) noexcept;
 

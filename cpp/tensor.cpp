@@ -13,7 +13,8 @@
 namespace blockmap::detail {
 namespace {
 
-static_assert(static_cast<int>(at::kMeta) == 14, "see src/device/dtype.rs");
+static_assert(static_cast<int>(at::kMeta) == 14 && static_cast<int>(at::kCUDA) == 1,
+              "see src/device/dtype.rs");
 
 using c10::DispatchKey;
 using c10::DispatchKeySet;
@@ -28,10 +29,14 @@ constexpr DispatchKeySet PYTHON({DispatchKey::Python, DispatchKey::PythonTLSSnap
 
 at::IntArrayRef to_torch(rust::Slice<const int64_t> shape) { return {shape.data(), shape.size()}; }
 
-Access access_to(const at::Tensor& tensor) {
-    if (at::isTensorSubclassLike(tensor) || tensor._is_zerotensor() || !tensor.has_storage() ||
-        c10::impl::tls_local_dispatch_key_set().included_.has_any(WATCHERS) ||
-        tensor._fw_grad(0).defined()) {
+bool is_watched(const at::Tensor& tensor) {
+    return at::isTensorSubclassLike(tensor) || tensor._is_zerotensor() || !tensor.has_storage() ||
+           c10::impl::tls_local_dispatch_key_set().included_.has_any(WATCHERS) ||
+           tensor._fw_grad(0).defined();
+}
+
+Access access_to(const at::Tensor& tensor, bool is_plain) {
+    if (!is_plain && is_watched(tensor)) {
         return Access::Watched;
     }
     return tensor.is_cpu() && !tensor.is_conj() && !tensor.is_neg() ? Access::Direct
@@ -85,9 +90,9 @@ Outward outward(const at::Tensor& tensor) {
     return {sizes.data(), sizes.size(), dtype, from_torch(tensor.device())};
 }
 
-Inward inward(const at::Tensor& tensor) {
+Inward inward(const at::Tensor& tensor, bool is_plain) {
     Inward result{};
-    result.access = access_to(tensor);
+    result.access = access_to(tensor, is_plain);
     result.requires_grad = tensor.requires_grad();
     if (result.access != Access::Watched) {
         const auto& storage = tensor.storage();

@@ -14,12 +14,14 @@ namespace blockmap::detail {
 struct Adjoint;
 struct Device;
 struct DTypeInfo;
+struct Imported;
 struct Inward;
 struct Lease;
 struct Outward;
 
 // A tensor made with `new`, which Rust hands to tch to own.
 using Owned = at::Tensor;
+using Storage = c10::Storage;
 using TensorList = std::vector<at::Tensor>;
 
 // While this lives, ATen calls of this thread reach no transform, tracer, mode or autograd.
@@ -38,7 +40,8 @@ Device resolve_device(Device device);
 
 inline Owned* share(const at::Tensor& tensor) { return new Owned(tensor); }
 Outward outward(const at::Tensor& tensor);
-Inward inward(const at::Tensor& tensor);
+// With `is_plain`, the tensor counts as unwatched whatever modes are active.
+Inward inward(const at::Tensor& tensor, bool is_plain);
 // The tensor under the wrappers of torch.func, or null if no data is there.
 Owned* unwrapped(const at::Tensor& tensor);
 std::unique_ptr<Isolation> isolate();
@@ -53,6 +56,17 @@ Owned* empty_on(rust::Slice<const int64_t> shape, int8_t dtype, Device device);
 Owned* new_empty(const at::Tensor& tensor, rust::Slice<const int64_t> shape);
 Owned* convert(const at::Tensor& tensor, int8_t dtype, Device device, bool non_blocking);
 Owned* view_as_dtype(const at::Tensor& tensor, int8_t dtype);
+
+// Whether the memory is not what the tensor reads as: conjugated, negated, or absent zeros.
+bool is_lazy(const at::Tensor& tensor);
+// Tells torch that the elements will be overwritten, and returns the address of the first.
+size_t prepare_write(const at::Tensor& tensor);
+// Forbids resizing. `is_owned` is whether the storage keeps its memory alive.
+std::unique_ptr<Storage> pin_storage(const at::Tensor& tensor, size_t& address, bool& is_owned);
+Owned* adopt_array(rust::Box<Imported> owner, size_t address, size_t bytes,
+                   rust::Slice<const int64_t> shape, rust::Slice<const int64_t> strides,
+                   int8_t dtype, Device device);
+void synchronize(Device device);
 
 bool is_grad_enabled();
 void set_grad_enabled(bool enabled);

@@ -5,7 +5,7 @@
 
 #include <array>
 
-#include "generated/src/bridge/ffi.rs.h"
+#include "generated/src/script/ffi.rs.h"
 
 namespace blockmap::detail {
 namespace {
@@ -106,6 +106,11 @@ void dict_items(const IValue& value, rust::Slice<size_t> addresses) {
         addresses.at(next++) = reinterpret_cast<size_t>(&key);
         addresses.at(next++) = reinterpret_cast<size_t>(&item);
     }
+}
+
+IValue call_host(const IValue& function, rust::Slice<const IValue> arguments) {
+    auto& host = dynamic_cast<table::HostObject&>(*function.toCapsule());
+    return host.call(c10::ArrayRef(arguments.data(), arguments.size()));
 }
 
 rust::String type_name_of(const IValue& value) {

@@ -1,11 +1,12 @@
-// The functions on `IValue` that src/bridge/ffi.rs declares.
+// The functions on `IValue` that src/script/ffi.rs declares.
 #pragma once
 
 #include <ATen/core/ivalue.h>
 
 #include "rust/cxx.h"
+#include "table.hpp"
 
-static_assert(sizeof(c10::IValue) == 16 && alignof(c10::IValue) == 8, "see src/bridge/value.rs");
+static_assert(sizeof(c10::IValue) == 16 && alignof(c10::IValue) == 8, "see src/script/value.rs");
 template <> struct rust::IsRelocatable<c10::IValue> : std::true_type {};
 
 namespace blockmap::detail {
@@ -19,6 +20,7 @@ using c10::IValue;
 
 Content content_of(const IValue& value);
 void dict_items(const IValue& value, rust::Slice<size_t> addresses);
+IValue call_host(const IValue& function, rust::Slice<const IValue> arguments);
 rust::String type_name_of(const IValue& value);
 inline void clear(IValue& value) { value = IValue(); }
 

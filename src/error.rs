@@ -12,6 +12,8 @@ pub use anyhow::{Context, Result};
 pub enum Kind {
     /// An argument, or the content of a file, is not acceptable.
     Value,
+    /// Two objects that should be equal, or have the same metadata, do not. It is a kind of `Value`.
+    NotEqual,
     /// A position is out of range.
     Index,
     /// An argument has the wrong type or dtype.
@@ -20,6 +22,8 @@ pub enum Kind {
     Io(i32),
     /// An allocation could not be served.
     Memory,
+    /// Memory cannot be shared through DLPack.
+    Buffer,
     /// Torch failed, or blockmap has a bug.
     Runtime,
 }

@@ -4,12 +4,17 @@
 #include <torch/csrc/Dtype.h>
 #include <torch/csrc/autograd/python_variable.h>
 
+#include "dlpack.hpp"
+#include "host.hpp"
 #include "script.hpp"
 
 namespace blockmap::python {
 
 PyTypeObject* handle_type = nullptr;
 std::array<PyTypeObject*, table::CLASS_NAMES.size()> public_types = {};
+PyObject* present_values = nullptr;
+PyObject* device_warning = nullptr;
+PyObject* not_equal_error = nullptr;
 
 namespace {
 
@@ -78,7 +83,9 @@ c10::IValue from_uncommon(PyObject* object, int depth) {
         return reinterpret_cast<THPDevice*>(object)->device;
     } else if (auto value = from_script_object(object)) {
         return *value;
-    } else if (PyObject_HasAttrString(object, "tolist") != 0) { // NumPy's scalars and arrays
+    } else if (auto array = from_producer(object)) {
+        return *array;
+    } else if (PyObject_HasAttrString(object, "tolist") != 0) { // NumPy's scalars and text
         return to_value(checked(PyObject_CallMethod(object, "tolist", nullptr)).get(), depth + 1);
     } else if (PyIndex_Check(object)) {
         return from_integer(checked(PyNumber_Index(object)).get());
@@ -89,10 +96,10 @@ c10::IValue from_uncommon(PyObject* object, int depth) {
 }
 
 template <class New, class Set>
-Reference sequence(c10::ArrayRef<c10::IValue> items, New make, Set set) {
+Reference sequence(c10::ArrayRef<c10::IValue> items, New make, Set set, PyObject* parent) {
     auto result = checked(make(static_cast<Py_ssize_t>(items.size())));
     for (size_t i = 0; i < items.size(); i++) {
-        set(result.get(), static_cast<Py_ssize_t>(i), to_python(items[i]).release());
+        set(result.get(), static_cast<Py_ssize_t>(i), to_python(items[i], parent).release());
     }
     return result;
 }
@@ -124,14 +131,20 @@ c10::IValue to_value(PyObject* object, int depth) {
     return from_uncommon(object, depth);
 }
 
-Reference to_python(c10::IValue value) {
+Reference to_python(c10::IValue value, PyObject* parent) {
     if (value.isTensor()) {
         return checked(THPVariable_Wrap(value.toTensor()));
     } else if (const auto index = table::class_index(value)) {
-        auto* type = public_types.at(*index);
+        auto* type = public_types.at(std::min(*index, table::ARRAY));
         auto object = checked(type->tp_alloc(type, 0));
         new (&reinterpret_cast<Handle*>(object.get())->value) c10::IValue(std::move(value));
+        if (*index == table::VALUES) {
+            return checked(
+                PyObject_CallFunctionObjArgs(present_values, object.get(), parent, nullptr));
+        }
         return object;
+    } else if (value.isCapsule()) {
+        return held_object(value);
     } else if (value.isInt()) {
         return checked(PyLong_FromLongLong(value.toInt()));
     } else if (value.isBool()) {
@@ -140,9 +153,10 @@ Reference to_python(c10::IValue value) {
         const auto& text = value.toStringRef();
         return checked(PyUnicode_FromStringAndSize(text.data(), std::ssize(text)));
     } else if (value.isList()) {
-        return sequence(value.toListRef(), PyList_New, PyList_SetItem);
+        return sequence(value.toListRef(), PyList_New, PyList_SetItem, parent);
     } else if (value.isTuple()) {
-        return sequence(value.toTupleRef().elements().asArrayRef(), PyTuple_New, PyTuple_SetItem);
+        return sequence(value.toTupleRef().elements().asArrayRef(), PyTuple_New, PyTuple_SetItem,
+                        parent);
     } else if (value.isDevice()) {
         return checked(THPDevice_New(value.toDevice()));
     } else if (value.isGenericDict()) {
@@ -157,6 +171,29 @@ Reference to_python(c10::IValue value) {
     }
     TORCH_INTERNAL_ASSERT(value.isNone(), "no row returns a ", value.tagKind());
     return Reference(Py_NewRef(Py_None));
+}
+
+void report(const table::Error& error) {
+    if (restore_callback_error()) {
+        throw Raised{};
+    }
+    const auto message =
+        checked(PyUnicode_FromStringAndSize(error.message.data(), std::ssize(error.message)));
+    if (error.kind == table::Error::DeviceWarning) {
+        if (PyErr_WarnEx(device_warning, error.message.c_str(), 2) == 0) {
+            return;
+        }
+    } else if (error.kind == table::Error::Io) {
+        // OSError picks its subclass from the number.
+        const auto arguments = checked(Py_BuildValue("(iO)", error.os_error, message.get()));
+        PyErr_SetObject(PyExc_OSError, arguments.get());
+    } else {
+        const std::array types = {PyExc_ValueError,   PyExc_IndexError,  PyExc_TypeError,
+                                  PyExc_OSError,      PyExc_MemoryError, PyExc_BufferError,
+                                  PyExc_RuntimeError, not_equal_error};
+        PyErr_SetObject(types.at(error.kind), message.get());
+    }
+    throw Raised{};
 }
 
 } // namespace blockmap::python

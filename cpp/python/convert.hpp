@@ -12,8 +12,13 @@
 
 namespace blockmap::python {
 
-// Thrown when a Python exception is already set.
-struct Raised {};
+// Carries the Python exception that was just set. Unwinding can call a producer's deleter, which
+// may run Python code, so the exception is set again only afterwards.
+struct Raised {
+    Raised() { PyErr_Fetch(&type, &value, &traceback); }
+    void restore() const { PyErr_Restore(type, value, traceback); }
+    PyObject *type, *value, *traceback;
+};
 
 struct Release {
     void operator()(PyObject* object) const { Py_DECREF(object); }
@@ -38,8 +43,17 @@ extern PyTypeObject* handle_type;
 // The public classes, in the order of `table::CLASS_NAMES`.
 extern std::array<PyTypeObject*, table::CLASS_NAMES.size()> public_types;
 
+// From the Python package: `present(array, parent)`, and two classes of exceptions.
+extern PyObject* present_values;
+extern PyObject* device_warning;
+extern PyObject* not_equal_error;
+
 c10::IValue to_value(PyObject* object, int depth = 0);
-Reference to_python(c10::IValue value);
+// `parent` is what the value was read from, for the wrapper of a foreign origin.
+Reference to_python(c10::IValue value, PyObject* parent = Py_None);
+
+// Sets a Python exception for `error` and throws, or only warns.
+void report(const table::Error& error);
 
 // Sets the Python exception for the C++ one being handled.
 void set_python_error();
@@ -48,7 +62,8 @@ void set_python_error();
 template <class Body> PyObject* entry_point(Body&& body) {
     try {
         return body().release();
-    } catch (const Raised&) {
+    } catch (const Raised& raised) {
+        raised.restore();
     } catch (const std::exception&) {
         set_python_error();
     }

@@ -4,6 +4,8 @@
 #include <torch/csrc/DynamicTypes.h>
 
 #include "convert.hpp"
+#include "dlpack.hpp"
+#include "host.hpp"
 #include "script.hpp"
 
 namespace blockmap::python {
@@ -19,21 +21,6 @@ void require(bool condition, const char* message) {
 }
 
 Reference none() { return Reference(Py_NewRef(Py_None)); }
-
-[[noreturn]] void raise(const table::Error& error) {
-    const auto message =
-        checked(PyUnicode_FromStringAndSize(error.message.data(), std::ssize(error.message)));
-    if (error.kind == table::Error::Io) {
-        // OSError picks its subclass from the number.
-        const auto arguments = checked(Py_BuildValue("(iO)", error.os_error, message.get()));
-        PyErr_SetObject(PyExc_OSError, arguments.get());
-    } else {
-        const std::array types = {PyExc_ValueError, PyExc_IndexError,  PyExc_TypeError,
-                                  PyExc_OSError,    PyExc_MemoryError, PyExc_RuntimeError};
-        PyErr_SetObject(types.at(error.kind), message.get());
-    }
-    throw Raised{};
-}
 
 // `row` is the position of the row in the table.
 PyObject* call_row(PyObject* row, Arguments arguments, Py_ssize_t count) {
@@ -59,20 +46,25 @@ PyObject* call_row(PyObject* row, Arguments arguments, Py_ssize_t count) {
             PyEval_RestoreThread(thread);
         }
         if (error) {
-            raise(*error);
+            report(*error);
         }
         if (self == nullptr) {
-            return to_python(std::move(result));
+            return to_python(std::move(result), count > 0 ? arguments[0] : Py_None);
         }
         self->value = std::move(result);
         return none();
     });
 }
 
-PyObject* set_public_types(PyObject*, PyObject* types) {
+PyObject* connect(PyObject*, Arguments arguments, Py_ssize_t count) {
     return entry_point([&] {
+        require(count == 4, "expected the classes, a function and two exceptions");
+        auto* types = arguments[0];
+        present_values = Py_NewRef(arguments[1]);
+        device_warning = Py_NewRef(arguments[2]);
+        not_equal_error = Py_NewRef(arguments[3]);
         require(PyTuple_Check(types) && PyTuple_GET_SIZE(types) == std::ssize(public_types),
-                "expected the four classes");
+                "expected the public classes");
         for (size_t i = 0; i < public_types.size(); i++) {
             auto* type = PyTuple_GET_ITEM(types, i);
             require(PyType_Check(type) &&
@@ -88,6 +80,15 @@ PyObject* wrap(PyObject*, PyObject* object) {
     return entry_point([&] {
         auto value = from_script_object(object);
         return value && table::class_index(*value) ? to_python(std::move(*value)) : none();
+    });
+}
+
+// Wraps any object so that it reaches Rust unconverted.
+PyObject* hold_object(PyObject*, PyObject* object) {
+    return entry_point([&] {
+        auto handle = checked(handle_type->tp_alloc(handle_type, 0));
+        new (&reinterpret_cast<Handle*>(handle.get())->value) c10::IValue(hold(object));
+        return handle;
     });
 }
 
@@ -108,13 +109,9 @@ PyObject* script_type(PyObject*, Arguments arguments, Py_ssize_t count) {
 // Unlike `torch.frombuffer`, this takes empty and read-only buffers: the result is only read.
 PyObject* bytes_as_tensor(PyObject*, PyObject* object) {
     return entry_point([&] {
-        auto* view = checked(PyMemoryView_GetContiguous(object, PyBUF_READ, 'C')).release();
-        const auto release = [view](void*) {
-            const auto state = PyGILState_Ensure();
-            Py_DECREF(view);
-            PyGILState_Release(state);
-        };
-        const auto* buffer = PyMemoryView_GET_BUFFER(view);
+        const auto view = checked(PyMemoryView_GetContiguous(object, PyBUF_READ, 'C'));
+        const auto release = [owner = hold(view.get())](void*) {};
+        const auto* buffer = PyMemoryView_GET_BUFFER(view.get());
         return to_python(at::from_blob(buffer->buf, {buffer->len}, release, at::kByte));
     });
 }
@@ -124,7 +121,10 @@ template <class Function> PyCFunction as_method(Function* function) {
 }
 
 PyMethodDef METHODS[] = {
-    {"set_public_types", set_public_types, METH_O, nullptr},
+    {"connect", as_method(connect), METH_FASTCALL, nullptr},
+    {"from_dlpack", from_dlpack, METH_O, FROM_DLPACK_DOC},
+    {"export", as_method(export_capsule), METH_FASTCALL, nullptr},
+    {"hold", hold_object, METH_O, nullptr},
     {"wrap", wrap, METH_O, nullptr},
     {"dtype", dtype, METH_O, nullptr},
     {"script_type", as_method(script_type), METH_FASTCALL, nullptr},
@@ -134,7 +134,10 @@ PyMethodDef METHODS[] = {
 
 void destroy_handle(PyObject* self) {
     auto* type = Py_TYPE(self);
-    std::destroy_at(&reinterpret_cast<Handle*>(self)->value);
+    {
+        const PendingError pending; // A producer's deleter may run Python code.
+        std::destroy_at(&reinterpret_cast<Handle*>(self)->value);
+    }
     type->tp_free(self);
     Py_DECREF(type);
 }
@@ -167,6 +170,9 @@ void add_rows(PyObject* module) {
     const auto& functions = table::functions();
     for (size_t index = 0; index < functions.size(); index++) {
         const auto& function = functions[index];
+        if (function.is_private) {
+            continue;
+        }
         const char* owner = function.owner ? table::CLASS_NAMES.at(*function.owner) : "ops";
         if (PyObject_HasAttrString(module, owner) == 0) {
             add(module, owner, checked(PyModule_New(owner)));

@@ -1,8 +1,9 @@
 """Labelled, block-sparse tensors for PyTorch."""
 
 from . import _library  # Checks torch before anything links to it.  # isort: skip
-from . import _torchscript, utils
+from . import _operations, _torchscript, data, io, utils
 from ._block import TensorBlock
+from ._dlpack import Array, from_dlpack, to_dlpack
 from ._files import (
     load,
     load_block,
@@ -15,15 +16,23 @@ from ._files import (
 )
 from ._labels import Labels, LabelsEntry
 from ._map import TensorMap
-from ._object import wrap
+from ._object import NotEqualError, wrap
+from ._operations import *  # noqa: F403
+from .data import DeviceWarning
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "Array",
+    "DeviceWarning",
     "Labels",
     "LabelsEntry",
+    "NotEqualError",
     "TensorBlock",
     "TensorMap",
+    "data",
+    "from_dlpack",
+    "io",
     "load",
     "load_block",
     "load_block_buffer",
@@ -32,9 +41,16 @@ __all__ = [
     "load_labels_buffer",
     "save",
     "save_buffer",
+    "to_dlpack",
     "utils",
     "wrap",
 ]
+__all__ += _operations.__all__
 
-_library.native.set_public_types((Labels, LabelsEntry, TensorBlock, TensorMap))
+_library.native.connect(
+    (Labels, LabelsEntry, TensorBlock, TensorMap, Array),
+    data._present,
+    DeviceWarning,
+    NotEqualError,
+)
 _torchscript.register_classes(Labels, LabelsEntry, TensorBlock, TensorMap)

@@ -24,7 +24,8 @@ Buffer: TypeAlias = torch.Tensor | bytes | bytearray | memoryview
 """The bytes of a file: a uint8 tensor, or anything with the buffer protocol."""
 
 
-def _as_tensor(buffer: Buffer) -> torch.Tensor:
+def as_tensor(buffer: Buffer) -> torch.Tensor:
+    """The bytes of `buffer`, for reading only."""
     if isinstance(buffer, torch.Tensor):
         return buffer
     try:
@@ -40,12 +41,19 @@ def _path(file: Any) -> bytes:
     return os.fsencode(file)
 
 
-def _load(loader: str, file: Any, array_backend: str) -> Any:
+def as_input(file: Any) -> bytes | torch.Tensor:
+    """The path of `file`, or the content of a file object."""
     if isinstance(file, os.PathLike) or not hasattr(file, "read"):
-        return getattr(native.ops, loader)(_path(file), array_backend)
+        return _path(file)
     if isinstance(file.read(0), str):
         raise TypeError("expected a file opened in binary mode, got one opened in text mode")
-    return getattr(native.ops, f"{loader}_buffer")(_as_tensor(file.read()), array_backend)
+    return as_tensor(file.read())
+
+
+def _load(loader: str, file: File, array_backend: str) -> Any:
+    source = as_input(file)
+    suffix = "" if isinstance(source, bytes) else "_buffer"
+    return getattr(native.ops, loader + suffix)(source, array_backend)
 
 
 def _write(file: Any, buffer: torch.Tensor) -> None:
@@ -105,16 +113,16 @@ def load_labels(file: File, array_backend: str = "torch") -> Labels:
 @scripted_as("load_buffer")
 def load_buffer(buffer: Buffer, array_backend: str = "torch") -> TensorMap:
     """Loads a map from the bytes of a file. The result does not refer to `buffer`."""
-    return native.ops.load_buffer(_as_tensor(buffer), array_backend)
+    return native.ops.load_buffer(as_tensor(buffer), array_backend)
 
 
 @scripted_as("load_block_buffer")
 def load_block_buffer(buffer: Buffer, array_backend: str = "torch") -> TensorBlock:
     """Loads a block from the bytes of a file. The result does not refer to `buffer`."""
-    return native.ops.load_block_buffer(_as_tensor(buffer), array_backend)
+    return native.ops.load_block_buffer(as_tensor(buffer), array_backend)
 
 
 @scripted_as("load_labels_buffer")
 def load_labels_buffer(buffer: Buffer, array_backend: str = "torch") -> Labels:
     """Loads labels from the bytes of a file. The result does not refer to `buffer`."""
-    return native.ops.load_labels_buffer(_as_tensor(buffer), array_backend)
+    return native.ops.load_labels_buffer(as_tensor(buffer), array_backend)

@@ -198,7 +198,7 @@ class Labels(Object):
         return _labels.intersection(self, other)
 
     def intersection_and_mapping(self, other: Labels) -> tuple[Labels, torch.Tensor, torch.Tensor]:
-        """The intersection, and the position in it of each entry of `self` and of `other`, or -1."""
+        """The intersection, and the position in it (or -1) of each entry of both."""
         return _labels.intersection_and_mapping(self, other)
 
     def difference(self, other: Labels) -> Labels:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import numbers
 from collections.abc import Iterator, Sequence
 from typing import Any, SupportsIndex, TypeAlias
 
@@ -15,6 +16,10 @@ Selection: TypeAlias = SupportsIndex | dict[str, int] | LabelsEntry | Labels
 """The position of a block, or values for some dimensions of the keys."""
 
 _map = native.TensorMap
+
+
+def _apply(function: Any, tensor: TensorMap, other: object, accepted: Any = numbers.Real) -> Any:
+    return function(tensor, other) if isinstance(other, accepted) else NotImplemented
 
 
 def _keywords(selection: object, key: dict[str, int]) -> Any:
@@ -107,7 +112,7 @@ class TensorMap(ArrayHolder):
         return _map.keys_to_samples(self, keys_to_move, fill_value, sort_samples)
 
     def components_to_properties(self, dimensions: Names) -> TensorMap:
-        """Moves components, one after another. Each becomes the first dimension of the properties."""
+        """Moves components, one after another. Each becomes the first property dimension."""
         return _map.components_to_properties(self, dimensions)
 
     def set_info(self, key: str, value: str) -> None:
@@ -131,3 +136,44 @@ class TensorMap(ArrayHolder):
 
     def __iter__(self) -> Iterator[TensorBlock]:
         return iter(self.blocks())
+
+    # Without this, a NumPy number on the left would treat the map as a sequence of blocks.
+    __array_ufunc__ = None
+
+    def __add__(self, other: TensorMap | float) -> TensorMap:
+        """The operators `+ - * / **` take a number on either side, and all but `**` a map."""
+        return _apply(_map.add, self, other, (TensorMap, numbers.Real))
+
+    def __sub__(self, other: TensorMap | float) -> TensorMap:
+        return _apply(_map.sub, self, other, (TensorMap, numbers.Real))
+
+    def __mul__(self, other: TensorMap | float) -> TensorMap:
+        return _apply(_map.mul, self, other, (TensorMap, numbers.Real))
+
+    def __truediv__(self, other: TensorMap | float) -> TensorMap:
+        return _apply(_map.truediv, self, other, (TensorMap, numbers.Real))
+
+    def __pow__(self, other: float) -> TensorMap:
+        return _apply(_map.pow, self, other)
+
+    def __matmul__(self, other: TensorMap) -> TensorMap:
+        """The same as `blockmap.dot`."""
+        return _apply(_map.matmul, self, other, TensorMap)
+
+    __radd__ = __add__
+    __rmul__ = __mul__
+
+    def __rsub__(self, other: float) -> TensorMap:
+        return _apply(_map.rsub, self, other)
+
+    def __rtruediv__(self, other: float) -> TensorMap:
+        return _apply(_map.rtruediv, self, other)
+
+    def __rpow__(self, other: float) -> TensorMap:
+        return _apply(_map.rpow, self, other)
+
+    def __neg__(self) -> TensorMap:
+        return _map.neg(self)
+
+    def __abs__(self) -> TensorMap:
+        return _map.abs(self)

@@ -17,6 +17,10 @@ else:
     Handle = native.Handle
 
 
+class NotEqualError(ValueError):
+    """Two objects differ where they must be equal. The message names the first difference."""
+
+
 class _Meta(type):
     def __instancecheck__(cls, instance: object) -> bool:
         if type(instance) is torch.ScriptObject:

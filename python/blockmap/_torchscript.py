@@ -4,12 +4,15 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import torch
+import torch._jit_internal
 import torch.jit._builtins
 import torch.jit._state
 
 from ._library import native
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+is_scripting = torch._jit_internal.is_scripting
 
 CLASSES: dict[str, Any] = {}
 """The public classes, by name."""

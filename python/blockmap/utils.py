@@ -4,3 +4,6 @@ from ._library import DIRECTORY
 
 library_path: str = str(DIRECTORY / "libblockmap.so")
 """The library that registers the classes and operators, for `torch.ops.load_library`."""
+
+include_path: str = str(DIRECTORY.parent / "include")
+"""The folder of the headers."""

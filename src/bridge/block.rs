@@ -2,15 +2,11 @@
 
 use smallvec::SmallVec;
 
-use super::arguments::{Backend, Each, Kept, List, target};
-use super::ffi::Element;
-use super::object::{Block, BlockObject, Parts};
-use super::results::{IntoValue, New, list};
-use super::table::{Row, row};
-use super::value::Value;
-use crate::device::{DType, Device, Tensor};
-use crate::error::{Kind, Result};
-use crate::model::{Labels, TensorBlock};
+use crate::device::{DType, Device};
+use crate::error::{Kind, Result, require};
+use crate::model::{Labels, Memo, Origin, TensorBlock, Values};
+use crate::ops::Target;
+use crate::script::*;
 
 type Axis<'a> = Kept<'a, &'a Labels>;
 
@@ -32,18 +28,29 @@ pub const METHODS: &[Row] = &[
             Constructor,
             "__init__(Tensor values, Labels samples, Labels[] components, Labels properties) \
              -> NoneType",
-            |values: Tensor, samples: Axis, components: Each<&Labels>, properties: Axis| {
+            call,
+            |values: Values, samples: Axis, components: Each<&Labels>, properties: Axis| {
                 let mut axes = SmallVec::new();
                 axes.push(samples.0.clone());
                 components.read(|labels| axes.push(labels.clone()))?;
                 axes.push(properties.0.clone());
+                if axes.iter().any(|labels: &Labels| labels.origin() == Origin::NUMPY) {
+                    let device = values.read().inspect(|_, _, device| Ok(device))?;
+                    let axes = axes.iter().map(|labels| call.follow(labels, device));
+                    let block = TensorBlock::with_memo(
+                        values,
+                        axes.collect::<Result<_>>()?,
+                        Memo::default(),
+                    );
+                    return Ok(New(block?.into()).into_value());
+                }
                 let objects =
                     [samples.1].into_iter().chain(components.values).chain([properties.1]);
                 New(TensorBlock::with_memo(values, axes, Parts::memo(objects))?.into())
             }
         )
     },
-    row!(Getter, "values() -> Tensor", |this: Block| this.values()),
+    row!(Getter, "values() -> Tensor", call, |this: Block| call.present(this.array())?),
     row!(Setter, "values(Tensor values) -> NoneType", |_: &Value| refuse_assignment()?),
     row!(Getter, "samples() -> Labels", |this: Block| axis(&this, 0)),
     row!(Getter, "components() -> Labels[]", |this: Block| {
@@ -90,23 +97,44 @@ pub const METHODS: &[Row] = &[
          second: &Value,
          dtype: Option<DType>,
          device: Option<Device>,
-         _: Backend,
+         backend: Backend,
          non_blocking: bool,
-         _: Backend| { this.to(target([first, second], dtype, device, non_blocking)?)? }
+         alias: Backend| {
+            this.to(target([first, second], dtype, device, non_blocking, [backend, alias])?)?
+        }
     ),
-    row!(Quick, "_arrays() -> Tensor[]", |this: Block| arrays(std::slice::from_ref(&this))),
+    row!(Quick, "_arrays() -> Tensor[]", |this: Block| arrays(std::slice::from_ref(&this))?),
     row!(
         Method,
         "_with_arrays(Tensor[] arrays) -> TensorBlock",
-        |this: Block, arrays: List<Tensor>| this.with_arrays(arrays.into_vec())?
+        |this: Block, arrays: List<Values>| this.with_arrays(arrays.into_vec())?
     ),
 ];
 
 /// The values of `blocks` and their gradients, in the order that `_with_arrays` takes.
-pub fn arrays(blocks: &[TensorBlock]) -> Value {
+pub fn arrays(blocks: &[TensorBlock]) -> Result<Value> {
     let mut arrays = Vec::new();
-    blocks
-        .iter()
-        .for_each(|block| block.walk(&mut |block| arrays.push(block.values().into_value())));
-    list(Element::Tensor, arrays)
+    blocks.iter().for_each(|block| block.walk(&mut |block| arrays.push(block.array().to_tensor())));
+    Ok(list(Element::Tensor, arrays.into_iter().collect::<Result<Vec<_>>>()?))
+}
+
+/// Sorts out the arguments of `to`, whose first two can each be a dtype or a device.
+pub fn target(
+    positional: [&Value; 2],
+    mut dtype: Option<DType>,
+    mut device: Option<Device>,
+    non_blocking: bool,
+    [backend, alias]: [Backend; 2],
+) -> Result<Target> {
+    require!(backend.0.and(alias.0).is_none(), Value, "`to` takes one array backend, got two");
+    for value in positional {
+        let (what, was_given) = match value.view() {
+            View::None => continue,
+            View::Number(_) => ("dtype", dtype.replace(value.get()?).is_some()),
+            View::Text(_) | View::Device(_) => ("device", device.replace(value.get()?).is_some()),
+            _ => return Err(value.mismatch("a dtype or a device")),
+        };
+        require!(!was_given, Value, "`to` takes one {what}, got two");
+    }
+    Ok(Target { dtype, device, origin: backend.0.or(alias.0), non_blocking })
 }

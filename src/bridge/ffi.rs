@@ -1,36 +1,11 @@
-//! The `cxx` bridge for values and calls. Implemented in `cpp/value.cpp`.
-//!
-//! A change here recompiles the C++ files; a new row of the table does not.
+//! The `cxx` bridge for calls, which `cpp/registration.cpp` uses.
 
-use super::object::{Object, class_of};
 use super::table::{call, describe_functions, last_failure};
-use super::value::{drop_object, foreign};
 
 pub use bridge::*;
 
 #[cxx::bridge(namespace = "blockmap::detail")]
 mod bridge {
-    /// The TorchScript classes.
-    #[derive(Debug)]
-    enum Class {
-        Labels,
-        LabelsEntry,
-        TensorBlock,
-        TensorMap,
-        None,
-    }
-
-    /// How a row of the table is reached.
-    enum Role {
-        /// Returns a capsule, for the caller to put in an object.
-        Constructor,
-        Getter,
-        Setter,
-        Method,
-        /// A function in `torch.ops`.
-        Operator,
-    }
-
     struct Signature {
         owner: Class,
         role: Role,
@@ -46,7 +21,17 @@ mod bridge {
         Type,
         Io,
         Memory,
+        Buffer,
         Runtime,
+        NotEqual,
+        DeviceWarning,
+    }
+
+    enum Outcome {
+        Done,
+        /// Done, and `last_failure` has a warning.
+        Warned,
+        Failed,
     }
 
     struct Failure {
@@ -55,82 +40,20 @@ mod bridge {
         message: String,
     }
 
-    enum Tag {
-        None,
-        Bool,
-        Int,
-        Real,
-        Complex,
-        Text,
-        Tensor,
-        Device,
-        Sequence,
-        Dict,
-        Object,
-        Other,
-    }
-
-    /// The content of a value. Which fields are set depends on the tag.
-    struct Content {
-        tag: Tag,
-        integer: i64,
-        real: f64,
-        imaginary: f64,
-        address: usize,
-        len: usize,
-    }
-
-    /// The element types of the lists that rows return.
-    enum Element {
-        Int,
-        Text,
-        Tensor,
-        Labels,
-        TensorBlock,
-        TensorMap,
-        NamedBlock,
-        KeyedBlock,
-    }
-
     extern "Rust" {
-        type Object;
-        fn class_of(object: &Object) -> Class;
-        fn foreign(type_name: &str) -> Value;
-        unsafe fn drop_object(address: usize);
-
         fn describe_functions(name_space: &str) -> Vec<Signature>;
-        fn call(index: usize, arguments: &[Value], failed: &mut bool) -> Value;
+        fn call(index: usize, arguments: &[Value], caller: Caller, outcome: &mut Outcome) -> Value;
         fn last_failure() -> Failure;
     }
 
-    unsafe extern "C++" {
-        include!("value.hpp");
+    extern "C++" {
+        include!("generated/src/script/ffi.rs.h");
 
         #[namespace = "c10"]
         #[cxx_name = "IValue"]
-        type Value = crate::bridge::value::Value;
-        #[namespace = "at"]
-        #[cxx_name = "Tensor"]
-        type RawTensor = crate::device::ffi::RawTensor;
-
-        fn object_in(value: &Value) -> *const Object;
-        fn content_of(value: &Value) -> Content;
-        fn dict_items(value: &Value, addresses: &mut [usize]);
-        fn type_name_of(value: &Value) -> String;
-        fn clear(value: &mut Value);
-
-        fn copy_value(value: &Value) -> Value;
-        fn none_value() -> Value;
-        fn bool_value(value: bool) -> Value;
-        fn int_value(value: i64) -> Value;
-        fn text_value(value: &str) -> Value;
-        fn tensor_value(value: &RawTensor) -> Value;
-        fn device_value(kind: i8, index: i8) -> Value;
-        fn empty_capsule(address: &mut usize) -> Value;
-        fn with_class(owner: Class, capsule: Value) -> Value;
-        fn list_value(element: Element, capacity: usize) -> Value;
-        fn push_value(list: &mut Value, item: Value);
-        fn tuple_value(items: &mut [Value]) -> Value;
-        fn text_dict_value(keys_and_values: &mut [Value]) -> Value;
+        type Value = crate::script::Value;
+        type Caller = crate::script::Caller;
+        type Class = crate::script::Class;
+        type Role = crate::script::Role;
     }
 }

@@ -2,17 +2,14 @@
 
 use std::cell::RefCell;
 
-use super::arguments::{Backend, Integers, Limit, List, is_index};
 use super::io;
-use super::object::Object;
-use super::results::{IntoValue, New};
-use super::table::{Row, row};
-use super::value::{Value, View};
 use crate::device::{Device, Tensor};
+use crate::dlpack::Array;
 use crate::error::{Result, position, require};
 use crate::io::{Content, Data, State};
 use crate::labels::{Names, Rows, Table};
-use crate::model::{Labels, LabelsEntry};
+use crate::model::{Home, Labels, LabelsEntry, Origin, Values};
+use crate::script::*;
 
 fn find(this: &Labels, entry: &Value) -> Result<Option<usize>> {
     let table = this.table()?;
@@ -29,13 +26,35 @@ fn find(this: &Labels, entry: &Value) -> Result<Option<usize>> {
     Ok(table.position(&row)?.filter(|_| fits))
 }
 
-fn item(this: &Labels, index: &Value) -> Result<Value> {
+/// An array that was made from `labels`, in the form that the caller gets their entries.
+fn shown(call: &Arguments<'_>, labels: &Labels, tensor: Tensor) -> Result<Value> {
+    call.present(&Values::new(tensor, labels.origin()))
+}
+
+fn positions(call: &Arguments<'_>, labels: &Labels, positions: &[u32]) -> Result<Value> {
+    shown(call, labels, labels.positions(positions)?)
+}
+
+/// All the entries, or one column of them.
+fn entries(call: &Arguments<'_>, this: &Labels, name: Option<&str>) -> Result<Value> {
+    if call.wants_numpy(this) {
+        let column = name.map(|name| this.names().position(name)).transpose()?;
+        return Ok(present(Array::of_table(this.table()?, column)?, Origin::NUMPY));
+    }
+    Ok(name.map_or_else(|| this.values(), |name| this.column(name))?.into_value())
+}
+
+fn on_host(table: Table, backend: Backend) -> Result<Labels> {
+    Ok(Labels::on(table, Home::new(Device::CPU, backend.or_torch())?))
+}
+
+fn item(call: &Arguments<'_>, this: &Labels, index: &Value) -> Result<Value> {
     Ok(match index.view() {
-        View::Text(_) => this.column(index.get()?)?.into_value(),
+        View::Text(_) => entries(call, this, Some(index.get()?))?,
         _ if is_index(index) => this.entry(index.get()?)?.into_value(),
-        View::Sequence(_) | View::Tensor(_) => {
+        _ if is_vector(index) => {
             let indices = index.get::<Integers>()?.indices(this.len())?;
-            this.with_table(this.table()?.take(indices.into_iter())?).into_value()
+            this.with_table(this.table()?.take(indices.into_iter())?.0).into_value()
         }
         _ => return Err(index.mismatch("a position, positions or the name of a dimension")),
     })
@@ -59,12 +78,16 @@ pub const LABELS: &[Row] = &[
     row!(
         Constructor,
         "__init__(Any names, Tensor values, bool assume_unique=False) -> NoneType",
-        |names: Names, values: Tensor, assume_unique: bool| {
-            New(Labels::from_tensor(names, &values, assume_unique)?.into())
+        |names: Names, values: Kept<Tensor>, assume_unique: bool| {
+            let origin = match values.1.object() {
+                Some(Object::Array(array)) => array.origin,
+                _ => Origin::TORCH,
+            };
+            New(Labels::from_array(names, &values.0, origin, assume_unique)?.into())
         }
     ),
     row!(Getter, "names() -> str[]", |this: &Labels| this.names()),
-    row!(Getter, "values() -> Tensor", |this: &Labels| this.values()?),
+    row!(Getter, "values() -> Tensor", call, |this: &Labels| entries(call, this, None)?),
     row!(Getter, "device() -> Device", |this: &Labels| this.device()),
     row!(Quick, "__len__() -> int", |this: &Labels| this.len()),
     row!(Method, "__str__() -> str", |this: &Labels| titled(this, Some(4))?),
@@ -88,20 +111,21 @@ pub const LABELS: &[Row] = &[
         find(this, entry)?.is_some()
     }),
     row!(Method, "position(Any entry) -> int?", |this: &Labels, entry: &Value| find(this, entry)?),
-    row!(Method, "__getitem__(Any index) -> Any", |this: &Labels, index: &Value| item(
-        this, index
+    row!(Method, "__getitem__(Any index) -> Any", call, |this: &Labels, index: &Value| item(
+        call, this, index
     )?),
     row!(Quick, "entry(int index) -> LabelsEntry", |this: &Labels, index: i64| this
         .entry(index)?),
-    row!(Quick, "column(str dimension) -> Tensor", |this: &Labels, name: &str| this
-        .column(name)?),
+    row!(Quick, "column(str dimension) -> Tensor", call, |this: &Labels, name: &str| {
+        entries(call, this, Some(name))?
+    }),
     row!(
         Method,
         "_slice(int start, int step, int count) -> Labels",
         |this: &Labels, start: i64, step: i64, count: usize| {
             Table::check_len(count)?;
             let indices = (0..count).map(|i| start.saturating_add(step.saturating_mul(i as i64)));
-            this.with_table(this.table()?.take(indices)?)
+            this.with_table(this.table()?.take(indices)?.0)
         }
     ),
     row!(
@@ -130,8 +154,8 @@ pub const LABELS: &[Row] = &[
     row!(
         Method,
         "to(Any device, bool non_blocking=False, str? array_backend=None) -> Labels",
-        |this: &Labels, device: Option<Device>, _: bool, _: Backend| {
-            this.to(device.unwrap_or(this.device()))?
+        |this: &Labels, device: Option<Device>, _: bool, backend: Backend| {
+            this.to(device.unwrap_or(this.device()), backend.0)?
         }
     ),
     row!(Method, "union(Labels other) -> Labels", |this: &Labels, other: &Labels| {
@@ -141,11 +165,12 @@ pub const LABELS: &[Row] = &[
     row!(
         Method,
         "union_and_mapping(Labels other) -> ((Labels, Tensor, Tensor))",
+        call,
         |this: &Labels, other: &Labels| {
             let (left, right) = this.tables_with(other)?;
             let (union, mapping) = left.union(right)?;
             let identity = Tensor::from_positions(left.len(), |row| row as u32, this.device())?;
-            (this.with_table(union), identity, this.positions(&mapping)?)
+            (this.with_table(union), shown(call, this, identity)?, positions(call, this, &mapping)?)
         }
     ),
     row!(Method, "intersection(Labels other) -> Labels", |this: &Labels, other: &Labels| {
@@ -155,10 +180,11 @@ pub const LABELS: &[Row] = &[
     row!(
         Method,
         "intersection_and_mapping(Labels other) -> ((Labels, Tensor, Tensor))",
+        call,
         |this: &Labels, other: &Labels| {
             let (left, right) = this.tables_with(other)?;
             let (both, [first, second]) = left.intersection(right, true)?;
-            (this.with_table(both), this.positions(&first)?, this.positions(&second)?)
+            (this.with_table(both), positions(call, this, &first)?, positions(call, this, &second)?)
         }
     ),
     row!(Method, "difference(Labels other) -> Labels", |this: &Labels, other: &Labels| {
@@ -168,16 +194,22 @@ pub const LABELS: &[Row] = &[
     row!(
         Method,
         "difference_and_mapping(Labels other) -> ((Labels, Tensor))",
+        call,
         |this: &Labels, other: &Labels| {
             let (left, right) = this.tables_with(other)?;
             let (rest, mapping) = left.difference(right, true)?;
-            (this.with_table(rest), this.positions(&mapping)?)
+            (this.with_table(rest), positions(call, this, &mapping)?)
         }
     ),
-    row!(Method, "select(Labels selection) -> Tensor", |this: &Labels, selection: &Labels| {
-        let (table, selection) = this.tables_with(selection)?;
-        this.positions(&table.select(selection)?)?
-    }),
+    row!(
+        Method,
+        "select(Labels selection) -> Tensor",
+        call,
+        |this: &Labels, selection: &Labels| {
+            let (table, selection) = this.tables_with(selection)?;
+            positions(call, this, &table.select(selection)?)?
+        }
+    ),
 ];
 
 fn component(this: &LabelsEntry, index: &Value) -> Result<i64> {
@@ -192,7 +224,9 @@ fn component(this: &LabelsEntry, index: &Value) -> Result<i64> {
 
 pub const ENTRY: &[Row] = &[
     row!(Getter, "names() -> str[]", |this: &LabelsEntry| this.labels().names()),
-    row!(Getter, "values() -> Tensor", |this: &LabelsEntry| this.values()?),
+    row!(Getter, "values() -> Tensor", call, |this: &LabelsEntry| {
+        shown(call, this.labels(), this.values()?)?
+    }),
     row!(Getter, "device() -> Device", |this: &LabelsEntry| this.labels().device()),
     row!(Quick, "__len__() -> int", |this: &LabelsEntry| this.labels().names().len()),
     row!(Quick, "print() -> str", |this: &LabelsEntry| this.print()?),
@@ -216,13 +250,13 @@ pub const ENTRY: &[Row] = &[
 ];
 
 /// Models make the same few short ranges at every step. Labels never change, so those are shared.
-fn range(name: &str, end: usize) -> Result<Value> {
+fn range(name: &str, end: usize, backend: Backend) -> Result<Value> {
     const KEPT: usize = 8;
     thread_local! {
         static RECENT: RefCell<Vec<(usize, Box<str>, Value)>> = const { RefCell::new(Vec::new()) };
     }
-    let make = || Ok(Labels::from(Table::range(name, end)?).into_value());
-    if end > 64 {
+    let make = || Ok(on_host(Table::range(name, end)?, backend)?.into_value());
+    if end > 64 || backend.or_torch() != Origin::TORCH {
         return make();
     }
     RECENT.with_borrow_mut(|recent| {
@@ -239,19 +273,19 @@ fn range(name: &str, end: usize) -> Result<Value> {
 
 // Static methods of a TorchScript class break `torch.jit.save`, so these are operators.
 pub const OPERATORS: &[Row] = &[
-    row!(Operator, r#"labels_single(str array_backend="torch") -> Labels"#, |_: Backend| {
-        range("_", 1)?
+    row!(Operator, r#"labels_single(str array_backend="torch") -> Labels"#, |backend: Backend| {
+        range("_", 1, backend)?
     }),
     row!(
         Operator,
         r#"labels_empty(Any names, str array_backend="torch") -> Labels"#,
-        |names: Names, _: Backend| {
-            Labels::from(Table::from_rows(names.clone(), Rows::new(&[], names.len(), 0))?)
+        |names: Names, backend: Backend| {
+            on_host(Table::from_rows(names.clone(), Rows::new(&[], names.len(), 0))?, backend)?
         }
     ),
     row!(
         Operator,
         r#"labels_range(str name, int end, str array_backend="torch") -> Labels"#,
-        |name: &str, end: usize, _: Backend| range(name, end)?
+        |name: &str, end: usize, backend: Backend| range(name, end, backend)?
     ),
 ];

@@ -1,18 +1,12 @@
 //! The rows of `TensorMap`.
 
-use super::arguments::{
-    Backend, Each, FromValue, Integers, Limit, List, is_index, readable, target,
-};
-use super::ffi::Element;
-use super::object::{BlockObject, Map, Object, Parts, Place, Shared};
-use super::results::{New, list};
-use super::table::{Row, row};
-use super::value::{Value, View};
-use crate::device::{DType, Device, Scalar, Tensor};
+use super::block::target;
+use crate::device::{DType, Device, Scalar};
 use crate::error::{Result, position};
 use crate::labels::Names;
-use crate::model::{Labels, Selection, TensorBlock, TensorMap};
-use crate::ops::KeysToMove;
+use crate::model::{Labels, Selection, TensorBlock, TensorMap, Values};
+use crate::ops::{self, DifferentKeys, KeysToMove, Operand};
+use crate::script::*;
 
 readable!(KeysToMove, "a name, a sequence of names or Labels", |value| {
     View::Text(_) | View::Sequence(_) => KeysToMove::Names(value.get()?),
@@ -77,9 +71,7 @@ fn blocks(this: &TensorMap, selection: &Value) -> Result<Value> {
     match selection.view() {
         View::None => Ok(list(Element::TensorBlock, all_views(this))),
         _ if is_index(selection) => blocks_at(this, [selection.get()?]),
-        View::Sequence(_) | View::Tensor(_) => {
-            blocks_at(this, selection.get::<Integers>()?.indices(len)?)
-        }
+        _ if is_vector(selection) => blocks_at(this, selection.get::<Integers>()?.indices(len)?),
         _ => blocks_at(this, this.matching(&selection.get()?)?.into_iter().map(i64::from)),
     }
 }
@@ -94,10 +86,13 @@ pub const METHODS: &[Row] = &[
     row!(
         Constructor,
         "__init__(Labels keys, TensorBlock[] blocks) -> NoneType",
-        |keys: &Labels, each: Each<TensorBlock>| {
-            let mut blocks = Vec::with_capacity(each.values.len());
-            each.read(|block| blocks.push(block))?;
-            New(TensorMap::new(keys.clone(), blocks)?.into())
+        call,
+        |keys: &Labels, blocks: Vec<TensorBlock>| {
+            let keys = match blocks.first().map(TensorBlock::device) {
+                Some(device) if device != keys.device() => call.follow(keys, device)?,
+                _ => keys.clone(),
+            };
+            New(TensorMap::new(keys, blocks)?.into())
         }
     ),
     row!(Getter, "keys() -> Labels", |this: Map| {
@@ -175,7 +170,7 @@ pub const METHODS: &[Row] = &[
         }
     ),
     row!(Quick, "get_info(str key) -> str?", |this: Map, key: &str| {
-        this.info().iter().find(|(other, _)| other == key).map(|(_, value)| value.clone())
+        this.get_info(key).map(String::from)
     }),
     row!(Quick, "info() -> Dict(str, str)", |this: Map| this.info()),
     row!(
@@ -187,14 +182,53 @@ pub const METHODS: &[Row] = &[
          second: &Value,
          dtype: Option<DType>,
          device: Option<Device>,
-         _: Backend,
+         backend: Backend,
          non_blocking: bool,
-         _: Backend| { this.to(target([first, second], dtype, device, non_blocking)?)? }
+         alias: Backend| {
+            this.to(target([first, second], dtype, device, non_blocking, [backend, alias])?)?
+        }
     ),
-    row!(Quick, "_arrays() -> Tensor[]", |this: Map| super::block::arrays(this.blocks())),
+    row!(Method, "__add__(Any other) -> TensorMap", |this: TensorMap, other: Operand| {
+        ops::add(this, other, DifferentKeys::Error)?
+    }),
+    row!(Method, "__sub__(Any other) -> TensorMap", |this: TensorMap, other: Operand| {
+        ops::subtract(this, other, DifferentKeys::Error)?
+    }),
+    row!(Method, "__mul__(Any other) -> TensorMap", |this: TensorMap, other: Operand| {
+        ops::multiply(this, other)?
+    }),
+    row!(Method, "__truediv__(Any other) -> TensorMap", |this: TensorMap, other: Operand| {
+        ops::divide(this, other)?
+    }),
+    row!(Method, "__pow__(Scalar other) -> TensorMap", |this: TensorMap, other: f64| ops::pow(
+        this, other
+    )?),
+    row!(
+        Method,
+        "__matmul__(TensorMap other) -> TensorMap",
+        |this: TensorMap, other: TensorMap| { ops::dot(this, other)? }
+    ),
+    row!(Method, "__rsub__(Scalar other) -> TensorMap", |this: Map, other: f64| this
+        .subtracted_from(other)?),
+    row!(Method, "__rtruediv__(Scalar other) -> TensorMap", |this: Map, other: f64| this
+        .divided_into(other)?),
+    row!(Method, "__rpow__(Scalar other) -> TensorMap", |this: Map, other: f64| this
+        .as_power_of(other)?),
+    row!(Method, "__neg__() -> TensorMap", |this: TensorMap| ops::multiply(
+        this,
+        Operand::Number(-1.0)
+    )?),
+    row!(Method, "__abs__() -> TensorMap", |this: TensorMap| ops::abs(this)?),
+    row!(Quick, "_arrays() -> Tensor[]", |this: Map| super::block::arrays(this.blocks())?),
     row!(
         Method,
         "_with_arrays(Tensor[] arrays) -> TensorMap",
-        |this: Map, arrays: List<Tensor>| this.with_arrays(arrays.into_vec())?
+        |this: Map, arrays: List<Values>| this.with_arrays(arrays.into_vec())?
     ),
 ];
+
+/// What `make generate` writes the wrappers and the reference of the operations from.
+pub const DESCRIPTION: &[Row] =
+    &[row!(Python, "describe_operations(NoneType unused)", |_: &Value| {
+        serde_json::Value::from_iter(ops::operations().map(Operation::describe)).to_string()
+    })];

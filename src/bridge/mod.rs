@@ -8,15 +8,12 @@
 #![allow(unused_braces)]
 
 #[allow(unsafe_code)]
-mod ffi;
+mod exchange;
 #[allow(unsafe_code)]
-mod value;
+mod ffi;
 
-mod arguments;
 mod block;
 mod io;
 mod labels;
 mod map;
-mod object;
-mod results;
 mod table;

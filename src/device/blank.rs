@@ -2,7 +2,7 @@
 
 use super::tensor::signed;
 use super::{Access, Aten, DType, Device, Layout, Shape, Tensor, ffi};
-use crate::error::{Kind, Result};
+use crate::error::{Context, Kind, Result, require};
 use crate::host::{Lease, memory};
 
 /// The arrays of one call share a mapping of huge pages if together they reach this size.
@@ -65,6 +65,52 @@ impl Blank {
         arrays.zip(lens).map(blank).collect()
     }
 
+    /// The caller's own tensors, each of which must be able to stand for a new array of its shape
+    /// and dtype. None may share memory with another, or with `input`.
+    pub fn over(
+        arrays: Vec<(Tensor, Shape, DType)>,
+        input: &[u8],
+        context: impl Fn(usize) -> String,
+    ) -> Result<Vec<Blank>> {
+        let adopt = |(tensor, shape, dtype): (Tensor, Shape, DType)| {
+            let layout = tensor.layout()?;
+            require!(
+                layout.shape == shape,
+                Value,
+                "expected the shape {shape:?}, got {:?}",
+                layout.shape
+            );
+            require!(layout.dtype == dtype, Value, "expected {dtype}, got {}", layout.dtype);
+            require!(
+                layout.device == Device::CPU,
+                Value,
+                "expected the CPU, got {}",
+                layout.device
+            );
+            require!(!layout.requires_grad, Value, "expected an array that does not require grad");
+            require!(layout.is_dense_on_host(), Value, "expected a plain, contiguous array");
+            let (address, len) = (ffi::prepare_write(tensor.raw())?, byte_len(&shape, dtype)?);
+            Ok(Blank { tensor, shape, dtype, address, len, is_zero: false })
+        };
+        let blanks = arrays
+            .into_iter()
+            .enumerate()
+            .map(|(i, array)| adopt(array).with_context(|| context(i)));
+        let blanks = blanks.collect::<Result<Vec<_>>>()?;
+
+        let spans = blanks.iter().map(|blank| (blank.address, blank.len));
+        let spans = spans.chain([(input.as_ptr().addr(), input.len())]);
+        let mut spans: Vec<_> = spans.filter(|&(_, len)| len > 0).collect();
+        spans.sort_unstable();
+        let are_apart = spans.windows(2).all(|pair| pair[0].0 + pair[0].1 <= pair[1].0);
+        require!(
+            are_apart,
+            Value,
+            "the allocated arrays share memory with each other or the input"
+        );
+        Ok(blanks)
+    }
+
     /// The shape.
     pub fn shape(&self) -> &[usize] {
         &self.shape
@@ -80,7 +126,7 @@ impl Blank {
         self.is_zero
     }
 
-    /// The elements, as bytes aligned for any dtype.
+    /// The elements, as bytes.
     pub fn bytes(&mut self) -> &mut [u8] {
         match self.len {
             0 => bytemuck::cast_slice_mut::<u128, u8>(&mut []),

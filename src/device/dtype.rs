@@ -92,6 +92,11 @@ impl DType {
         self.to_npy().is_some_and(|scalar| b"iub".contains(&scalar.kind))
     }
 
+    /// Whether blockmap has its own arithmetic for this dtype on the host.
+    pub fn has_kernels(self) -> bool {
+        self == DType::F32 || self == DType::F64
+    }
+
     /// A dtype of the same size that every ATen function for moving data supports.
     pub fn movable(self) -> DType {
         match self.size() {
@@ -119,6 +124,8 @@ impl fmt::Debug for DType {
 impl Device {
     /// The host.
     pub const CPU: Device = Device { kind: 0, index: -1 };
+    /// The kind of a CUDA device.
+    pub const CUDA: i8 = 1;
     /// The device of tensors that have a shape and no data.
     pub const META: Device = Device { kind: 14, index: -1 };
 

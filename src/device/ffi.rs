@@ -1,8 +1,9 @@
-//! What tch does not offer. Implemented in `cpp/tensor.cpp` and `cpp/autograd.cpp`.
+//! What tch does not offer. Implemented in `cpp/tensor.cpp`, `cpp/exchange.cpp` and `cpp/autograd.cpp`.
 
-#![allow(clippy::missing_safety_doc)]
+#![allow(clippy::missing_safety_doc, clippy::too_many_arguments)]
 
 use super::autograd::{Adjoint, backward};
+use super::exchange::Imported;
 use crate::host::Lease;
 
 pub use bridge::*;
@@ -58,6 +59,8 @@ mod bridge {
         type Lease;
         fn address(self: &Lease) -> usize;
 
+        type Imported;
+
         type Adjoint;
         fn backward(
             adjoint: &Adjoint,
@@ -76,6 +79,7 @@ mod bridge {
         type Owned;
         type TensorList;
         type Isolation;
+        type Storage;
 
         fn dtype_table() -> Vec<DTypeInfo>;
         fn device_name(device: Device) -> String;
@@ -84,7 +88,7 @@ mod bridge {
 
         fn share(tensor: &RawTensor) -> *mut Owned;
         fn outward(tensor: &RawTensor) -> Result<Outward>;
-        fn inward(tensor: &RawTensor) -> Result<Inward>;
+        fn inward(tensor: &RawTensor, is_plain: bool) -> Result<Inward>;
         fn unwrapped(tensor: &RawTensor) -> Result<*mut Owned>;
         fn isolate() -> UniquePtr<Isolation>;
 
@@ -102,6 +106,24 @@ mod bridge {
             non_blocking: bool,
         ) -> Result<*mut Owned>;
         fn view_as_dtype(tensor: &RawTensor, dtype: i8) -> Result<*mut Owned>;
+
+        fn is_lazy(tensor: &RawTensor) -> bool;
+        fn prepare_write(tensor: &RawTensor) -> Result<usize>;
+        fn pin_storage(
+            tensor: &RawTensor,
+            address: &mut usize,
+            is_owned: &mut bool,
+        ) -> Result<UniquePtr<Storage>>;
+        fn adopt_array(
+            owner: Box<Imported>,
+            address: usize,
+            bytes: usize,
+            shape: &[i64],
+            strides: &[i64],
+            dtype: i8,
+            device: Device,
+        ) -> Result<*mut Owned>;
+        fn synchronize(device: Device) -> Result<()>;
 
         fn is_grad_enabled() -> bool;
         fn set_grad_enabled(enabled: bool);

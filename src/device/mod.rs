@@ -7,6 +7,7 @@ pub mod autograd;
 mod blank;
 pub mod copy;
 mod dtype;
+mod exchange;
 pub(crate) mod ffi;
 mod integers;
 mod scalar;
@@ -14,5 +15,6 @@ mod tensor;
 
 pub use blank::Blank;
 pub use dtype::{DType, Device};
+pub use exchange::Request;
 pub use scalar::{Fill, Scalar};
-pub use tensor::{Access, Aten, Host, Layout, Shape, Tensor, isolated};
+pub use tensor::{Access, Aten, Host, Layout, Shape, Tensor, isolated, torch_error};

@@ -2,8 +2,8 @@
 
 use std::fmt;
 
-use super::{Blank, DType, Device, Tensor, isolated};
-use crate::error::{Result, fail};
+use super::{Blank, DType, Device, Layout, Tensor, isolated};
+use crate::error::{Result, fail, require};
 
 /// A number as Python or TorchScript passes it.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -42,7 +42,8 @@ impl Scalar {
 impl Tensor {
     /// The one element of this tensor.
     pub fn to_scalar(&self) -> Result<Scalar> {
-        let dtype = self.dtype()?;
+        let Layout { dtype, requires_grad, .. } = self.layout()?;
+        require!(!requires_grad, Value, "expected a constant, got a tensor that requires grad");
         if dtype.is_integer() {
             return Ok(Scalar::Int(self.to_i64()?[0]));
         }

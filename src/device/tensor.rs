@@ -68,12 +68,17 @@ pub trait Aten {
 
 impl Aten for Result<tch::Tensor, tch::TchError> {
     fn aten(self) -> Result<Tensor> {
-        self.map(Tensor).map_err(|error| match error {
-            tch::TchError::Torch(text) => {
-                Kind::Runtime.error(text.split("\nException raised from").next().unwrap_or(&text))
-            }
-            error => error.into(),
-        })
+        self.map(Tensor).map_err(torch_error)
+    }
+}
+
+/// Torch's message, without its C++ backtrace.
+pub fn torch_error(error: tch::TchError) -> anyhow::Error {
+    match error {
+        tch::TchError::Torch(text) => {
+            Kind::Runtime.error(text.split("\nException raised from").next().unwrap_or(&text))
+        }
+        error => error.into(),
     }
 }
 
@@ -106,6 +111,11 @@ impl Layout {
     /// The number of elements.
     pub fn count(&self) -> usize {
         self.shape.iter().product()
+    }
+
+    /// Whether arithmetic on the array can be done by a plain loop over its elements.
+    pub fn suits_kernels(&self) -> bool {
+        self.dtype.has_kernels() && self.is_dense_on_host()
     }
 
     /// Whether the elements lie one after another in host memory, as they read.
@@ -187,8 +197,18 @@ impl Tensor {
     /// Reads the layout. Fails for tensors that are not dense, or reach outside their storage.
     #[inline]
     pub fn layout(&self) -> Result<Layout> {
+        self.read_layout(false)
+    }
+
+    /// The layout of a tensor that is [unwrapped](Tensor::unwrapped), whatever modes are active.
+    pub(super) fn raw_layout(&self) -> Result<Layout> {
+        self.read_layout(true)
+    }
+
+    #[inline]
+    fn read_layout(&self, is_plain: bool) -> Result<Layout> {
         let (shape, dtype, device) = self.inspect(|shape, a, b| Ok((short_copy(shape), a, b)))?;
-        let found = ffi::inward(self.raw())?;
+        let found = ffi::inward(self.raw(), is_plain)?;
         let strides = match found.strides.is_null() {
             true => Shape::new(),
             // SAFETY: torch keeps one stride for each axis there, and none of them is negative.

@@ -50,13 +50,14 @@ pub enum Content {
 }
 
 impl Content {
+    /// What to call it in a message.
+    pub fn describe(self) -> &'static str {
+        ["Labels", "a TensorBlock", "a TensorMap"][self as usize]
+    }
+
     fn check_is(self, expected: Content) -> Result<()> {
-        let describe = |content| match content {
-            Content::Labels => ("Labels", "load_labels"),
-            Content::Block => ("a TensorBlock", "load_block"),
-            Content::Map => ("a TensorMap", "load"),
-        };
-        let ((wanted, _), (found, loader)) = (describe(expected), describe(self));
+        let (wanted, found) = (expected.describe(), self.describe());
+        let loader = ["load_labels", "load_block", "load"][self as usize];
         require!(
             self == expected,
             Value,

@@ -1,15 +1,17 @@
 //! Saving and loading, in files, buffers and pickles.
 
+mod arrays;
 mod load;
 mod save;
 mod state;
 
-pub use load::{load, load_buffer};
-pub use save::{save, save_buffer};
+pub use arrays::{Allocator, destination};
+pub use load::{Input, Loader};
+pub use save::{save, save_buffer, save_with};
 pub use state::State;
 
 pub use crate::format::layout::Content;
-use crate::model::{Labels, TensorBlock, TensorMap};
+use crate::model::{Labels, Origin, TensorBlock, TensorMap};
 
 /// Anything that can be saved.
 #[derive(Clone)]
@@ -23,6 +25,24 @@ pub enum Data {
 }
 
 impl Data {
+    /// Which of the three this is.
+    pub fn content(&self) -> Content {
+        match self {
+            Data::Labels(_) => Content::Labels,
+            Data::Block(_) => Content::Block,
+            Data::Map(_) => Content::Map,
+        }
+    }
+
+    /// The origin of the arrays, or of the labels if there are no arrays.
+    pub fn origin(&self) -> Origin {
+        match self {
+            Data::Labels(labels) => labels.origin(),
+            Data::Block(block) => block.origin(),
+            Data::Map(map) => map.blocks().first().map_or(map.keys().origin(), TensorBlock::origin),
+        }
+    }
+
     /// The blocks at the top level.
     pub fn blocks(&self) -> &[TensorBlock] {
         match self {

@@ -127,6 +127,11 @@ pub fn save_buffer(data: &Data) -> Result<Tensor> {
     to_buffer(data, Dialect::default()).context("cannot save")
 }
 
+/// Checks `data`, and then calls `write` with the bytes of its file.
+pub fn save_with<T>(data: &Data, write: impl FnOnce(&Output<'_>) -> Result<T>) -> Result<T> {
+    encode(data, Dialect::default(), write).context("cannot save")
+}
+
 /// Writes `data` to `path`. On failure, a file that was there is unchanged.
 pub fn save(path: &Path, data: &Data) -> Result<()> {
     let write = |output: &Output<'_>| Ok(file::replace(path, |file| output.write_to(file))?);

@@ -1,11 +1,11 @@
 //! What pickles and TorchScript archives store: a file's bytes, and what a file leaves out.
 
-use super::load::from_buffer;
 use super::save::to_buffer;
-use super::{Content, Data};
+use super::{Content, Data, Input, Loader};
 use crate::device::{Aten, DType, Device, Tensor};
 use crate::error::{Context, Result, require};
 use crate::format::layout::Dialect;
+use crate::model::Origin;
 use crate::ops::Target;
 
 /// The stored form of labels, a block or a map.
@@ -17,8 +17,8 @@ pub struct State {
     /// An empty tensor on the device, unless that is the CPU. Being a tensor, it follows
     /// `map_location`.
     pub device: Option<Tensor>,
-    /// Whether the data was on the meta device, so that the buffer holds no values.
-    pub hollow: bool,
+    /// `torch` or `numpy`; or `meta`, where the buffer holds no values.
+    pub backend: String,
     /// The positions of the arrays that require grad, in the order of [`Data::all_blocks`].
     pub requires_grad: Vec<i64>,
 }
@@ -34,6 +34,9 @@ impl State {
             Data::Map(map) => map.device(),
         };
         let hollow = device == Device::META;
+        // A foreign origin means nothing to another process.
+        let backend = if data.origin() == Origin::NUMPY { "numpy" } else { "torch" };
+        let backend = if hollow { "meta" } else { backend };
         let buffer =
             to_buffer(data, Dialect { keeps_order: true, hollow }).context("cannot pickle")?;
         let device = (device != Device::CPU).then(|| Tensor::empty(&[0], DType::U8, device));
@@ -43,7 +46,7 @@ impl State {
             version: State::VERSION,
             buffer,
             device: device.transpose()?,
-            hollow,
+            backend: backend.into(),
             requires_grad,
         })
     }
@@ -56,13 +59,16 @@ impl State {
             Value,
             "this was stored in format version {version}, but this blockmap reads version {known}"
         );
-        let dialect = Dialect { keeps_order: true, hollow: self.hollow };
-        let data = from_buffer(&self.buffer, expected, dialect).context("cannot unpickle")?;
+        let hollow = self.backend == "meta";
+        let origin = if hollow { Origin::TORCH } else { Origin::backend(&self.backend)? };
+        let mut loader = Loader::new(expected).origin(origin);
+        loader.dialect = Dialect { keeps_order: true, hollow };
+        let data = loader.load(Input::Buffer(&self.buffer)).context("cannot unpickle")?;
         let device = self.device.as_ref().unwrap_or(&self.buffer).layout()?.device;
         let target = Target { device: Some(device), ..Target::default() };
         let data = match data {
-            data if self.hollow || device == Device::CPU => data,
-            Data::Labels(labels) => Data::Labels(labels.to(device)?),
+            data if hollow || origin == Origin::NUMPY || device == Device::CPU => data,
+            Data::Labels(labels) => Data::Labels(labels.to(device, None)?),
             Data::Block(block) => Data::Block(block.to(target)?),
             Data::Map(map) => Data::Map(map.to(target)?),
         };

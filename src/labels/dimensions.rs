@@ -63,15 +63,15 @@ impl Table {
         self.inheriting(names.take(&columns)?, self.rows().project(&columns)?, self.len())
     }
 
-    /// The entries at `indices`, which may count from the end and must not repeat.
-    pub fn take(&self, indices: impl ExactSizeIterator<Item = i64>) -> Result<Table> {
+    /// The entries at `indices`, which may count from the end and must not repeat; and their rows.
+    pub fn take(&self, indices: impl ExactSizeIterator<Item = i64>) -> Result<(Table, Vec<u32>)> {
         let mut rows: Vec<u32> = memory::with_capacity(indices.len())?;
         for index in indices {
             rows.push(position(index, self.len(), "entries")? as u32);
         }
         if rows.is_sorted_by(|a, b| a < b) || rows.is_sorted_by(|a, b| a > b) {
-            return self.subset(&rows);
+            return Ok((self.subset(&rows)?, rows));
         }
-        Table::new(self.names().clone(), self.rows().take(&rows)?, rows.len())
+        Ok((Table::new(self.names().clone(), self.rows().take(&rows)?, rows.len())?, rows))
     }
 }

@@ -81,7 +81,7 @@ impl Table {
             headers.for_each(|(name, &width)| centre(text, name, width));
         });
         head.iter().for_each(|row| line(Some(indent), &|text| columns.write_row(text, row)));
-        if shown < rows.len {
+        if max_entries.is_some_and(|most| most.max(1) < rows.len) {
             // Off centre in a narrow table, which is where metatensor puts it.
             let half = columns.width() / 2;
             let spaces = if half > 3 { half - 2 } else { half + 1 };

@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::{Labels, Memo};
+use super::{Labels, Memo, Origin, Values};
 use crate::device::{DType, Device, Shape, Tensor};
 use crate::error::{Context, Result, fail, require};
 use crate::format::layout::MAX_NESTING;
 
 #[derive(Clone)]
 struct Inner {
-    values: Tensor,
+    values: Values,
     /// The samples, the components, and the properties.
     axes: SmallVec<[Labels; 4]>,
     gradients: Vec<(Arc<str>, TensorBlock)>,
@@ -25,19 +25,19 @@ pub struct TensorBlock(Arc<Inner>);
 impl TensorBlock {
     /// A block that shares `values`, with its autograd history.
     pub fn new(
-        values: Tensor,
+        values: impl Into<Values>,
         samples: Labels,
         components: impl IntoIterator<Item = Labels>,
         properties: Labels,
     ) -> Result<TensorBlock> {
         let axes = [samples].into_iter().chain(components).chain([properties]).collect();
-        TensorBlock::with_memo(values, axes, Memo::default())
+        TensorBlock::with_memo(values.into(), axes, Memo::default())
     }
 
     /// Like [`TensorBlock::new`], from at least two `axes`.
     #[inline]
     pub(crate) fn with_memo(
-        values: Tensor,
+        values: Values,
         axes: SmallVec<[Labels; 4]>,
         memo: Memo,
     ) -> Result<TensorBlock> {
@@ -55,16 +55,26 @@ impl TensorBlock {
 
     /// A block from parts that fit together by construction.
     pub(super) fn from_parts(
-        values: Tensor,
+        values: Values,
         axes: SmallVec<[Labels; 4]>,
         gradients: Vec<(Arc<str>, TensorBlock)>,
     ) -> TensorBlock {
         TensorBlock(Arc::new(Inner { values, axes, gradients, memo: Memo::default() }))
     }
 
-    /// The array.
-    pub fn values(&self) -> &Tensor {
+    /// The array, with its origin.
+    pub fn array(&self) -> &Values {
         &self.0.values
+    }
+
+    /// The array, for reading only.
+    pub(crate) fn values(&self) -> &Tensor {
+        self.0.values.read()
+    }
+
+    /// The origin of the values and the gradients.
+    pub fn origin(&self) -> Origin {
+        self.0.values.origin()
     }
 
     /// The labels of every axis, in order.
@@ -201,6 +211,7 @@ impl TensorBlock {
         );
         let (expected, found) = (self.device(), gradient.device());
         require!(expected == found, Value, "expected a gradient on {expected}, got {found}");
+        gradient.check_origin(self)?;
         gradient.check(self.dtype()?)?;
         require!(
             self.properties().may_equal(gradient.properties())?,
@@ -232,6 +243,18 @@ impl TensorBlock {
         {
             fail!(Value, "it refers to sample {sample}, but its block has {len} samples");
         }
+        Ok(())
+    }
+
+    /// Checks that both blocks have arrays of one origin.
+    pub fn check_origin(&self, first: &TensorBlock) -> Result<()> {
+        let (expected, found) = (first.origin(), self.origin());
+        require!(
+            expected == found,
+            Value,
+            "expected values of the origin {expected}, got {found}: convert one side with \
+             `to(array_backend=...)`"
+        );
         Ok(())
     }
 

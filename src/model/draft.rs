@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::{Labels, TensorBlock};
+use super::{Labels, Origin, TensorBlock, Values};
 use crate::device::Tensor;
 use crate::error::Result;
 
@@ -15,6 +15,8 @@ use crate::error::Result;
 pub struct Draft<R> {
     /// How to make the array.
     pub values: R,
+    /// The origin to give it.
+    pub origin: Origin,
     /// The samples, the components, and the properties.
     pub axes: SmallVec<[Labels; 4]>,
     /// The gradients, with their parameters.
@@ -32,15 +34,23 @@ impl<R> Draft<R> {
         let gradients = block.gradients().iter();
         let gradients =
             gradients.map(|(name, block)| Ok((name.clone(), Draft::like(block, values)?)));
-        Ok(Draft { values: recipe, axes, gradients: gradients.collect::<Result<_>>()? })
+        Ok(Draft {
+            values: recipe,
+            origin: block.origin(),
+            axes,
+            gradients: gradients.collect::<Result<_>>()?,
+        })
     }
 
-    /// Replaces the labels of every axis, here and in the gradients.
-    pub fn relabel(&mut self, new: &mut impl FnMut(&Labels) -> Result<Labels>) -> Result<()> {
-        for labels in &mut self.axes {
-            *labels = new(labels)?;
-        }
-        self.gradients.iter_mut().try_for_each(|(_, gradient)| gradient.relabel(new))
+    /// A draft with the labels of `block`, and none of its gradients.
+    pub fn bare(block: &TensorBlock, values: R) -> Draft<R> {
+        Draft { values, origin: block.origin(), axes: block.axes().into(), gradients: Vec::new() }
+    }
+
+    /// Calls `change` on this draft, then on each gradient and its own gradients.
+    pub fn visit(&mut self, change: &mut impl FnMut(&mut Draft<R>) -> Result<()>) -> Result<()> {
+        change(self)?;
+        self.gradients.iter_mut().try_for_each(|(_, gradient)| gradient.visit(change))
     }
 
     fn recipes<'a>(&'a self, recipes: &mut Vec<&'a R>) {
@@ -49,8 +59,8 @@ impl<R> Draft<R> {
     }
 
     /// The block, with the array that `make` gives for each recipe.
-    pub fn finish(self, make: &mut impl FnMut(R) -> Tensor) -> TensorBlock {
-        let values = make(self.values);
+    pub fn finish(self, make: &mut impl FnMut(R, Origin) -> Values) -> TensorBlock {
+        let values = make(self.values, self.origin);
         let gradients = self.gradients.into_iter().map(|(name, draft)| (name, draft.finish(make)));
         let block = TensorBlock::from_parts(values, self.axes, gradients.collect());
         debug_assert!(block.check_values().is_ok());
@@ -65,7 +75,15 @@ impl<R> Draft<R> {
         let mut recipes = Vec::with_capacity(drafts.len());
         drafts.iter().for_each(|draft| draft.recipes(&mut recipes));
         let mut arrays = make(&recipes)?.into_iter();
-        let mut next = |_| arrays.next().expect("there is an array for each recipe");
+        let mut next =
+            |_, origin| Values::new(arrays.next().expect("each recipe has an array"), origin);
         Ok(drafts.into_iter().map(|draft| draft.finish(&mut next)).collect())
+    }
+}
+
+impl Draft<Values> {
+    /// The block, whose arrays exist already.
+    pub fn done(self) -> TensorBlock {
+        self.finish(&mut |values, _| values)
     }
 }

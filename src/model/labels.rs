@@ -2,14 +2,34 @@
 
 use std::sync::{Arc, OnceLock};
 
+use super::Origin;
 use crate::device::{Access, Aten, DType, Device, Tensor, isolated};
+use crate::dlpack::Array;
 use crate::error::{Result, fail, position, require};
 use crate::labels::{Names, Rows, Table};
+
+/// Where labels belong: their device, and the form in which their entries are handed back.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Home {
+    device: Device,
+    origin: Origin,
+}
+
+impl Home {
+    /// Tensors on the CPU.
+    pub const CPU: Home = Home { device: Device::CPU, origin: Origin::TORCH };
+
+    /// The home of labels for arrays of `origin` on `device`. Labels have no foreign origins.
+    pub fn new(device: Device, origin: Origin) -> Result<Home> {
+        origin.check_device(device)?;
+        Ok(Home { device, origin: if origin == Origin::NUMPY { origin } else { Origin::TORCH } })
+    }
+}
 
 struct Inner {
     names: Names,
     len: usize,
-    device: Device,
+    home: Home,
     /// Unset only while the entries have not been read from `tensor`.
     table: OnceLock<Table>,
     /// The entries on a device other than the CPU. It is never handed out.
@@ -22,7 +42,7 @@ pub struct Labels(Arc<Inner>);
 
 impl From<Table> for Labels {
     fn from(table: Table) -> Labels {
-        Labels::on(table, Device::CPU)
+        Labels::on(table, Home::CPU)
     }
 }
 
@@ -33,15 +53,25 @@ impl Labels {
         Ok(Table::from_rows(Names::new(names)?, rows)?.into())
     }
 
-    /// The entries of `table`, for arrays on `device`.
-    pub fn on(table: Table, device: Device) -> Labels {
+    /// The entries of `table`, at `home`.
+    pub fn on(table: Table, home: Home) -> Labels {
         let (names, len) = (table.names().clone(), table.len());
-        Labels(Arc::new(Inner { names, len, device, table: table.into(), tensor: OnceLock::new() }))
+        Labels(Arc::new(Inner { names, len, home, table: table.into(), tensor: OnceLock::new() }))
     }
 
     /// Labels with a copy of the rows of `values`, on its device. With `assume_unique`, the rows
     /// are checked only when something first relies on their being unique.
     pub fn from_tensor(names: Names, values: &Tensor, assume_unique: bool) -> Result<Labels> {
+        Labels::from_array(names, values, Origin::TORCH, assume_unique)
+    }
+
+    /// Like [`Labels::from_tensor`], for a tensor over an array of `origin`.
+    pub fn from_array(
+        names: Names,
+        values: &Tensor,
+        origin: Origin,
+        assume_unique: bool,
+    ) -> Result<Labels> {
         let layout = values.layout()?;
         let (shape, dtype, device) = (&layout.shape, layout.dtype, layout.device);
         require!(dtype.is_integer(), Type, "label values must be integers, got {dtype}");
@@ -51,7 +81,7 @@ impl Labels {
             "expected label values of shape [entries, {}] for {names}, got {shape:?}",
             names.len()
         );
-        let len = shape[0];
+        let (len, home) = (shape[0], Home::new(device, origin)?);
         Table::check_len(len)?;
 
         let unread = match layout.access {
@@ -63,10 +93,10 @@ impl Labels {
         if unread {
             let copy = private_copy(&values.convert(DType::I32, device, false)?)?;
             let (table, tensor) = (OnceLock::new(), copy.into());
-            return Ok(Labels(Arc::new(Inner { names, len, device, table, tensor })));
+            return Ok(Labels(Arc::new(Inner { names, len, home, table, tensor })));
         }
         let build = if assume_unique { Table::promised } else { Table::new };
-        Ok(Labels::on(build(names, values.host_with(layout)?.to_i32()?, len)?, device))
+        Ok(Labels::on(build(names, values.host_with(layout)?.to_i32()?, len)?, home))
     }
 
     /// The names of the dimensions.
@@ -86,7 +116,17 @@ impl Labels {
 
     /// The device of the arrays that these labels can describe.
     pub fn device(&self) -> Device {
-        self.0.device
+        self.0.home.device
+    }
+
+    /// Whether the entries are handed back as tensors or as NumPy arrays.
+    pub fn origin(&self) -> Origin {
+        self.0.home.origin
+    }
+
+    /// The device and the origin.
+    pub fn home(&self) -> Home {
+        self.0.home
     }
 
     /// The same number for clones of one handle, and another for all other live labels.
@@ -124,9 +164,9 @@ impl Labels {
         Ok(table)
     }
 
-    /// Other entries on the same device.
+    /// Other entries at the same home.
     pub fn with_table(&self, table: Table) -> Labels {
-        Labels::on(table, self.device())
+        Labels::on(table, self.home())
     }
 
     /// The entries as an int32 tensor on the device. Writing to it does not change the labels.
@@ -147,17 +187,26 @@ impl Labels {
         self.values()?.f_select(1, column as i64).aten()
     }
 
+    /// The entries as a read-only int32 array over the labels' own host memory.
+    pub fn to_dlpack(&self) -> Result<Array> {
+        Array::of_table(self.table()?, None)
+    }
+
     /// The entry at `index`, which may count from the end.
     pub fn entry(&self, index: i64) -> Result<LabelsEntry> {
         Ok(LabelsEntry { labels: self.clone(), index: position(index, self.len(), "entries")? })
     }
 
-    /// The same labels for arrays on `device`.
-    pub fn to(&self, device: Device) -> Result<Labels> {
-        if device == self.device() {
+    /// The same labels on `device`, and of `origin` if that is given.
+    pub fn to(&self, device: Device, origin: Option<Origin>) -> Result<Labels> {
+        let device = if device == self.device() { device } else { device.resolved()? };
+        // NumPy labels follow torch values to a device.
+        let kept = if device == Device::CPU { self.origin() } else { Origin::TORCH };
+        let home = Home::new(device, origin.unwrap_or(kept))?;
+        if home == self.home() {
             return Ok(self.clone());
         }
-        Ok(Labels::on(self.table()?.clone(), device.resolved()?))
+        Ok(Labels::on(self.table()?.clone(), home))
     }
 
     /// Whether both have the same names and entries, in the same order, on whatever device.
@@ -169,7 +218,7 @@ impl Labels {
     }
 
     /// Like [`Labels::equals`], but gives unknown entries the benefit of the doubt.
-    pub(super) fn may_equal(&self, other: &Labels) -> Result<bool> {
+    pub(crate) fn may_equal(&self, other: &Labels) -> Result<bool> {
         match (self.known()?, other.known()?) {
             (Some(left), Some(right)) => Ok(left == right),
             _ => Ok(self.len() == other.len() && self.names() == other.names()),

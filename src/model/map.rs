@@ -56,6 +56,7 @@ impl TensorMap {
         map.for_each_block(|block| {
             let found = block.device();
             require!(found == device, Value, "the keys are on {device}, but the block on {found}");
+            block.check_origin(&map.blocks()[0])?;
             block.check_like(&map.blocks()[0])?;
             block.check(dtype)
         })?;
@@ -151,6 +152,11 @@ impl TensorMap {
     /// The free-form pairs stored with the map, in the order in which they were first set.
     pub fn info(&self) -> &[(String, String)] {
         &self.0.info
+    }
+
+    /// The value of one key of the `info`.
+    pub fn get_info(&self, key: &str) -> Option<&str> {
+        self.info().iter().find(|(other, _)| other == key).map(|(_, value)| &**value)
     }
 
     /// With these pairs, whose keys are distinct, as its `info`.

@@ -9,9 +9,11 @@ mod labels;
 mod map;
 mod memo;
 mod print;
+mod values;
 
 pub use block::TensorBlock;
 pub use draft::Draft;
-pub use labels::{Labels, LabelsEntry};
+pub use labels::{Home, Labels, LabelsEntry};
 pub use map::{Selection, TensorMap};
 pub(crate) use memo::Memo;
+pub use values::{Origin, Source, Values};

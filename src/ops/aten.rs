@@ -6,11 +6,16 @@ use crate::device::{Aten, DType, Device, Tensor};
 use crate::error::Result;
 use crate::plan::Positions;
 
-/// The positions as an index for tensors on `device`.
-pub fn index(positions: &Positions, device: Device) -> Result<Tensor> {
-    let host = Tensor::from_positions(positions.len(), |i| positions.get(i) as u32, Device::CPU)?;
+/// `len` integers that come from labels, as an int64 tensor on `device`.
+pub fn constant(len: usize, value: impl Fn(usize) -> u32 + Sync, device: Device) -> Result<Tensor> {
+    let host = Tensor::from_positions(len, value, Device::CPU)?;
     // This is how a constant enters a computation that is being traced.
     host.f_lift_fresh().aten()?.convert(DType::I64, device, false)
+}
+
+/// The positions as an index for tensors on `device`.
+pub fn index(positions: &Positions, device: Device) -> Result<Tensor> {
+    constant(positions.len(), |index| positions.get(index) as u32, device)
 }
 
 /// The entries of `tensor` at `positions` along `axis`; a view if they are consecutive.

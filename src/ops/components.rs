@@ -39,7 +39,8 @@ fn draft<'a>(
     let gradients =
         gradients.map(|(name, block)| Ok((name.clone(), draft(block, moved, properties)?)));
     let gradients = gradients.collect::<Result<_>>()?;
-    Ok(Draft { values: (copy, axes.iter().map(Labels::len).collect()), axes, gradients })
+    let values = (copy, axes.iter().map(Labels::len).collect());
+    Ok(Draft { values, origin: block.origin(), axes, gradients })
 }
 
 fn run(recipes: &[&Recipe<'_>]) -> Result<Vec<Tensor>> {

@@ -52,7 +52,7 @@ impl TensorMap {
         let moved_rows = Rows::new(&moved_data, columns.len(), keys.len());
         let groups = Groups::new(kept_rows, Order::FirstSeen)?;
 
-        let mut merger = Merger::new(dtype, self.device(), fill, Order::Sorted);
+        let mut merger = Merger::new(&self.blocks()[0], fill, Order::Sorted)?;
         let draft = |members: Vec<u32>| {
             let blocks = members.iter().map(|&index| &self.blocks()[index as usize]).collect();
             let moved = Table::derived(moved.clone(), moved_rows.take(&members)?, members.len())?;

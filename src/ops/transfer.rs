@@ -5,9 +5,9 @@ use std::borrow::Cow;
 use hashbrown::HashMap;
 
 use super::assembly::Assembly;
-use crate::device::{DType, Device, Tensor};
+use crate::device::{DType, Device};
 use crate::error::{Result, require};
-use crate::model::{Draft, Labels, TensorBlock, TensorMap};
+use crate::model::{Draft, Labels, Origin, TensorBlock, TensorMap, Values};
 
 /// What `to` changes.
 #[derive(Clone, Copy, Debug, Default)]
@@ -16,11 +16,13 @@ pub struct Target {
     pub dtype: Option<DType>,
     /// The new device, if any.
     pub device: Option<Device>,
+    /// The new origin, if any.
+    pub origin: Option<Origin>,
     /// Whether a transfer may still be running when the call returns.
     pub non_blocking: bool,
 }
 
-fn copies(blocks: &[TensorBlock]) -> Result<Vec<TensorBlock>> {
+pub(super) fn copies(blocks: &[TensorBlock]) -> Result<Vec<TensorBlock>> {
     let mut copy = |block| {
         TensorBlock::check_values(block)?;
         Assembly::copy(Cow::Borrowed(block.values()), block.shape())
@@ -29,45 +31,51 @@ fn copies(blocks: &[TensorBlock]) -> Result<Vec<TensorBlock>> {
     Draft::finish_all(drafts.collect::<Result<_>>()?, Assembly::run)
 }
 
-/// `blocks` with the array that `values` gives for each, and with their labels on `device`.
+/// `blocks` with the array that `values` gives for each, and with their labels moved.
 fn replaced(
     blocks: &[TensorBlock],
-    device: Device,
-    mut values: impl FnMut(&TensorBlock) -> Result<Tensor>,
+    (device, origin): (Device, Option<Origin>),
+    mut values: impl FnMut(&TensorBlock) -> Result<Values>,
 ) -> Result<Vec<TensorBlock>> {
     // Labels that blocks share stay shared, so that they are uploaded once.
     let mut moved = HashMap::<usize, Labels, foldhash::fast::RandomState>::default();
     let mut relabel = |labels: &Labels| match moved.get(&labels.identity()) {
         Some(labels) => Ok(Labels::clone(labels)),
-        None => Ok(moved.entry(labels.identity()).or_insert(labels.to(device)?).clone()),
+        None => Ok(moved.entry(labels.identity()).or_insert(labels.to(device, origin)?).clone()),
     };
     let replace = |block: &TensorBlock| {
         let mut draft = Draft::like(block, &mut values)?;
-        if block.device() != device {
-            draft.relabel(&mut relabel)?;
+        if block.device() != device || origin.is_some() {
+            draft.visit(&mut |draft| {
+                draft.axes = draft.axes.iter().map(&mut relabel).collect::<Result<_>>()?;
+                Ok(())
+            })?;
         }
-        Ok(draft.finish(&mut std::convert::identity))
+        Ok(draft.done())
     };
     blocks.iter().map(replace).collect()
 }
 
 fn converted(blocks: &[TensorBlock], target: Target, device: Device) -> Result<Vec<TensorBlock>> {
-    replaced(blocks, device, |block| {
-        let dtype = block.check_values()?;
-        block.values().convert(target.dtype.unwrap_or(dtype), device, target.non_blocking)
+    replaced(blocks, (device, target.origin), |block| {
+        let dtype = target.dtype.unwrap_or(block.check_values()?);
+        let origin = target.origin.unwrap_or(block.origin());
+        block.array().convert(dtype, device, origin, target.non_blocking)
     })
 }
 
 /// `blocks` with `arrays`, given in the order of [`TensorBlock::walk`], on the device of those.
-fn refilled(blocks: &[TensorBlock], arrays: Vec<Tensor>) -> Result<Vec<TensorBlock>> {
+fn refilled(blocks: &[TensorBlock], arrays: Vec<Values>) -> Result<Vec<TensorBlock>> {
     let (mut expected, found) = (0, arrays.len());
     blocks.iter().for_each(|block| block.walk(&mut |_| expected += 1));
     require!(found == expected, Value, "expected {expected} arrays, got {found}");
-    let Some(first) = arrays.first().map(Tensor::layout).transpose()? else {
+    let Some(first) = arrays.first().map(|first| first.read().layout()).transpose()? else {
         return Ok(Vec::new());
     };
     let mut arrays = arrays.into_iter();
-    let blocks = replaced(blocks, first.device, |_| Ok(arrays.next().expect("they were counted")))?;
+    let blocks = replaced(blocks, (first.device, None), |block| {
+        arrays.next().expect("they were counted").with_origin(block.origin())
+    })?;
     blocks.iter().try_for_each(|block| block.check(first.dtype))?;
     Ok(blocks)
 }
@@ -85,7 +93,7 @@ impl TensorBlock {
     }
 
     /// The same labels with other `arrays`, in the order of [`TensorBlock::walk`].
-    pub fn with_arrays(&self, arrays: Vec<Tensor>) -> Result<TensorBlock> {
+    pub fn with_arrays(&self, arrays: Vec<Values>) -> Result<TensorBlock> {
         Ok(refilled(std::slice::from_ref(self), arrays)?.remove(0))
     }
 }
@@ -99,13 +107,16 @@ impl TensorMap {
     /// The map with another dtype or on another device. Arrays that do not change are shared.
     pub fn to(&self, target: Target) -> Result<TensorMap> {
         let device = target.device.map_or(Ok(self.device()), Device::resolved)?;
-        Ok(self.derive(self.keys().to(device)?, converted(self.blocks(), target, device)?))
+        Ok(self.derive(
+            self.keys().to(device, target.origin)?,
+            converted(self.blocks(), target, device)?,
+        ))
     }
 
     /// The same labels with other `arrays`: those of each block in turn.
-    pub fn with_arrays(&self, arrays: Vec<Tensor>) -> Result<TensorMap> {
+    pub fn with_arrays(&self, arrays: Vec<Values>) -> Result<TensorMap> {
         let blocks = refilled(self.blocks(), arrays)?;
         let device = blocks.first().map_or(self.device(), TensorBlock::device);
-        Ok(self.derive(self.keys().to(device)?, blocks))
+        Ok(self.derive(self.keys().to(device, None)?, blocks))
     }
 }

@@ -86,6 +86,14 @@ pub fn union(tables: &[&Table], order: Order) -> Result<Merged> {
     Stack::new(first.names().clone(), tables, copy)?.merged(order)
 }
 
+/// The entries of one table after another, which must all be distinct.
+pub fn concatenated(tables: &[&Table]) -> Result<Merged> {
+    let copy = |input: usize, rows: &mut [i32]| rows.copy_from_slice(tables[input].rows().data());
+    let stack = Stack::new(tables[0].names().clone(), tables, copy)?;
+    let (places, len) = (stack.parts().map(Positions::range).collect(), stack.rows().len());
+    Ok(Merged { table: Table::new(stack.names, stack.data, len)?, places })
+}
+
 /// The entries of each table, extended by that table's entry of `tags`, which keeps them apart.
 pub fn stacked(tables: &[&Table], tags: &Table, side: Side, order: Order) -> Result<Merged> {
     tags.check_distinct()?;

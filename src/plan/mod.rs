@@ -6,7 +6,11 @@
 mod cache;
 mod merge;
 mod positions;
+mod segments;
+mod subset;
 
 pub use cache::Interner;
-pub use merge::{Merged, Side, product, renumbered, stacked, union};
+pub use merge::{Merged, Side, concatenated, product, renumbered, stacked, union};
 pub use positions::Positions;
+pub use segments::{Segments, grouped, regrouped};
+pub use subset::{Direction, followed, sorted, taken};

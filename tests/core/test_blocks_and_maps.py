@@ -214,7 +214,7 @@ def add(samples=None, components=(C,), properties=P, dtype=torch.float32):
     [
         (lambda: TensorBlock(torch.zeros(3, 2), S, [], P), ValueError, r"\[2, 3\].*got \[3, 2\]"),
         (lambda: TensorBlock(torch.zeros(2, 3), S, C, P), TypeError, "a list, got Labels"),
-        (lambda: TensorBlock(None, S, [], P), TypeError, "`values`: expected a tensor, got None"),
+        (lambda: TensorBlock(None, S, [], P), TypeError, "`values`: expected an array, got None"),
         (lambda: TensorBlock(torch.eye(2, 3).to_sparse(), S, [], P), TypeError, "sparse"),
         (lambda: TensorBlock(torch.zeros(2, 1, 1, 3), S, [C, C], P), ValueError, "twice"),
         (lambda: TensorBlock(torch.zeros(2, 0, 3), S, [C[:0]], P), ValueError, "an entry"),

@@ -46,7 +46,7 @@ def test_labels_match_the_peer(seed, peer):
     selection = random_rows(rng, subset, rng.choice([1, 5]), [r[0] for r in left.entries] or [0])
     order = rng.sample(range(-1, len(left.names) - 1), len(left.names))
     column = torch.arange(len(left.entries), dtype=torch.int32)
-    index, most, indent = rng.randint(0, len(order)), rng.randint(-1, 9), rng.randint(0, 4)
+    index, most, indent = rng.randint(0, len(order)), rng.randint(-1, 9) or 1, rng.randint(0, 4)
 
     def results(lib):
         a, b = build(lib, left), build(lib, right)

@@ -237,7 +237,7 @@ def test_components_that_differ_only_in_gradients_are_not_merged(method):
     for block, xyz in zip(blocks, [[0, 1, 2], [2, 1, 0]], strict=True):
         axes = labels("sample", [0]), [labels("xyz", xyz)], block.properties
         block.add_gradient("g", TensorBlock(torch.rand(1, 3, 1), *axes))
-    with pytest.raises(ValueError, match=r'gradient "g".*their \[xyz\] differ'):
+    with pytest.raises(ValueError, match=r'gradient "g": the components differ at entry 0'):
         getattr(map_of(*blocks), method)("k")
 
 

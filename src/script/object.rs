@@ -8,6 +8,7 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use smallvec::SmallVec;
 
+use super::arrays::ArrayObject;
 use super::ffi::Class;
 use super::results::IntoValue;
 use super::value::Value;
@@ -19,6 +20,7 @@ pub enum Object {
     Entry(LabelsEntry),
     Block(BlockObject),
     Map(Shared<TensorMap>),
+    Array(Box<ArrayObject>),
     /// A Python object that TorchScript has no type for; only its type's name, for messages.
     Foreign(String),
 }
@@ -29,6 +31,8 @@ pub fn class_of(object: &Object) -> Class {
         Object::Entry(_) => Class::LabelsEntry,
         Object::Block(_) => Class::TensorBlock,
         Object::Map(_) => Class::TensorMap,
+        Object::Array(array) if array.is_values => Class::Values,
+        Object::Array(_) => Class::Array,
         Object::Foreign(_) => Class::None,
     }
 }

@@ -145,6 +145,9 @@ impl Value {
             View::Device(_) => "a device".into(),
             View::Sequence(items) => format!("a sequence of {} items", items.len()),
             View::Dict(_) => "a dict".into(),
+            View::Object(Object::Array(this)) => {
+                format!("an array of shape {:?}", this.array.shape())
+            }
             View::Object(Object::Foreign(name)) => name.clone(),
             View::Object(object) => format!("{:?}", super::object::class_of(object)),
             View::Other => ffi::type_name_of(self),

@@ -11,8 +11,7 @@ use super::value::{Value, View};
 use crate::device::{DType, Device, Scalar, Tensor};
 use crate::error::{Context, Kind, Result, require};
 use crate::labels::Names;
-use crate::model::{Labels, LabelsEntry, TensorBlock, TensorMap};
-use crate::ops::Target;
+use crate::model::{Labels, LabelsEntry, Origin, TensorBlock, TensorMap};
 
 pub trait FromValue<'a>: Sized {
     fn from_value(value: &'a Value) -> Result<Self>;
@@ -44,7 +43,7 @@ macro_rules! readable {
         }
     };
 }
-pub(super) use readable;
+pub(crate) use readable;
 
 fn has_axes(tensor: &crate::device::ffi::RawTensor, count: usize) -> bool {
     Tensor::share(tensor).inspect(|shape, _, _| Ok(shape.len() == count)).unwrap_or(false)
@@ -83,8 +82,10 @@ readable!(&'a Path, "a path", |value| {
     }
 });
 
+// A row that reads a `Tensor` must only read it; one that keeps an array reads `Values`.
 readable!(Tensor, "a tensor", |value| {
     View::Tensor(tensor) => Tensor::share(tensor),
+    View::Object(Object::Array(this)) => Tensor::viewing(&this.array)?,
 });
 
 readable!(DType, "a dtype", |value| {
@@ -143,6 +144,32 @@ impl<'a> FromValue<'a> for Map<'a> {
 impl<'a> FromValue<'a> for TensorBlock {
     fn from_value(value: &'a Value) -> Result<TensorBlock> {
         value.get().map(Block::into_owned)
+    }
+}
+
+impl<'a> FromValue<'a> for TensorMap {
+    fn from_value(value: &'a Value) -> Result<TensorMap> {
+        value.get().map(Map::into_owned)
+    }
+}
+
+impl<'a> FromValue<'a> for f64 {
+    fn from_value(value: &'a Value) -> Result<f64> {
+        match value.view() {
+            View::Number(Scalar::Real(number)) => Ok(number),
+            View::Number(Scalar::Int(number)) => Ok(number as f64),
+            View::Bool(flag) => Ok(f64::from(u8::from(flag))),
+            _ => Err(value.mismatch("a real number")),
+        }
+    }
+}
+
+impl<'a, T: FromValue<'a>> FromValue<'a> for Vec<T> {
+    fn from_value(value: &'a Value) -> Result<Vec<T>> {
+        let each: Each<T> = value.get()?;
+        let mut items = Vec::with_capacity(each.values.len());
+        each.read(|item| items.push(item))?;
+        Ok(items)
     }
 }
 
@@ -216,9 +243,10 @@ impl<'a, T: FromValue<'a>> FromValue<'a> for List<T> {
 }
 
 /// Integers in a list or in a tensor with one axis.
+#[derive(Clone)]
 pub struct Integers {
     pub values: List<i64>,
-    is_mask: bool,
+    pub is_mask: bool,
 }
 
 readable!(Integers, "a sequence of ints", |value| {
@@ -226,8 +254,8 @@ readable!(Integers, "a sequence of ints", |value| {
         let is_bool = |item: &Value| matches!(item.view(), View::Bool(_));
         Integers { values: value.get()?, is_mask: !items.is_empty() && items.iter().all(is_bool) }
     }
-    View::Tensor(tensor) if has_axes(tensor, 1) => {
-        let tensor = Tensor::share(tensor);
+    _ if is_vector(value) => {
+        let tensor: Tensor = value.get()?;
         Integers { values: tensor.to_i64()?.into(), is_mask: tensor.dtype()? == DType::BOOL }
     }
 });
@@ -241,6 +269,15 @@ impl Integers {
         let found = self.values.len();
         require!(found == len, Index, "expected a mask of {len} values, got {found}");
         Ok((0..).zip(self.values).filter(|&(_, flag)| flag != 0).map(|(index, _)| index).collect())
+    }
+}
+
+/// Whether `value` is a list, a tuple, or an array with one axis.
+pub fn is_vector(value: &Value) -> bool {
+    match value.view() {
+        View::Tensor(tensor) => has_axes(tensor, 1),
+        View::Object(Object::Array(this)) => this.array.shape().len() == 1,
+        view => matches!(view, View::Sequence(_)),
     }
 }
 
@@ -262,31 +299,17 @@ impl<'a> FromValue<'a> for Limit {
 }
 
 /// An `array_backend` argument.
-pub struct Backend;
+#[derive(Clone, Copy)]
+pub struct Backend(pub Option<Origin>);
 
 impl<'a> FromValue<'a> for Backend {
     fn from_value(value: &'a Value) -> Result<Backend> {
-        let name = value.get::<Option<&str>>()?.unwrap_or("torch");
-        require!(name == "torch", Value, "expected the array backend \"torch\", got {name:?}");
-        Ok(Backend)
+        Ok(Backend(value.get::<Option<&str>>()?.map(Origin::backend).transpose()?))
     }
 }
 
-/// Sorts out the arguments of `to`, whose first two can each be a dtype or a device.
-pub fn target(
-    positional: [&Value; 2],
-    mut dtype: Option<DType>,
-    mut device: Option<Device>,
-    non_blocking: bool,
-) -> Result<Target> {
-    for value in positional {
-        let (what, was_given) = match value.view() {
-            View::None => continue,
-            View::Number(_) => ("dtype", dtype.replace(value.get()?).is_some()),
-            View::Text(_) | View::Device(_) => ("device", device.replace(value.get()?).is_some()),
-            _ => return Err(value.mismatch("a dtype or a device")),
-        };
-        require!(!was_given, Value, "`to` takes one {what}, got two");
+impl Backend {
+    pub fn or_torch(self) -> Origin {
+        self.0.unwrap_or_default()
     }
-    Ok(Target { dtype, device, non_blocking })
 }

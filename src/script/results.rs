@@ -80,11 +80,6 @@ objects! {
     BlockObject => |block| Object::Block(block);
     TensorBlock => |block| Object::Block(BlockObject::new(block, Place::Alone));
     TensorMap => |map| Object::Map(Shared::new(map));
-    crate::io::Data => |data| match data {
-        crate::io::Data::Labels(labels) => labels.into(),
-        crate::io::Data::Block(block) => block.into(),
-        crate::io::Data::Map(map) => map.into(),
-    };
 }
 
 impl<T: IntoValue> IntoValue for Option<T> {

@@ -1,0 +1,110 @@
+//! New arrays under existing labels.
+
+use crate::device::{Aten, Tensor};
+use crate::error::{Result, require};
+use crate::model::{Draft, Origin, TensorBlock, TensorMap, Values};
+use crate::script::{FromValue, Value, View, operations, typed};
+
+/// The parameters of some gradients.
+#[derive(Clone, Debug)]
+pub struct Parameters<'a>(pub Vec<&'a str>);
+
+impl<'a> FromValue<'a> for Parameters<'a> {
+    fn from_value(value: &'a Value) -> Result<Parameters<'a>> {
+        Ok(Parameters(if let View::Text(_) = value.view() { vec![value.get()?] } else { value.get()? }))
+    }
+}
+
+typed! { Parameters<'_> => "Any", "str | list[str]"; }
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Content {
+    Unspecified,
+    Zeros,
+    Ones,
+    Uniform,
+}
+
+/// Checks that the arrays of `block` can require grad.
+pub(super) fn check_differentiable(block: &TensorBlock) -> Result<()> {
+    let (origin, dtype) = (block.origin(), block.dtype()?);
+    require!(origin == Origin::TORCH, Value, "only tensors can require grad, not values of the origin {origin}");
+    require!(dtype.is_inexact(), Value, "only floating-point values can require grad, got {dtype}");
+    Ok(())
+}
+
+fn created(
+    blocks: &[TensorBlock],
+    content: Content,
+    gradients: Option<Parameters<'_>>,
+    requires_grad: bool,
+) -> Result<Vec<TensorBlock>> {
+    let dtype = blocks[0].dtype()?;
+    require!(content != Content::Uniform || dtype.is_inexact(), Value, "expected floating-point values, got {dtype}");
+    if requires_grad {
+        check_differentiable(&blocks[0])?;
+    }
+    let new = |like: &TensorBlock, requires_grad: bool| -> Result<Tensor> {
+        let mut array = like.values().new_empty(&like.shape())?.shallow_clone();
+        let mut array = match content {
+            Content::Unspecified => Ok(array),
+            Content::Zeros => array.f_zero_(),
+            Content::Ones => array.f_fill_(1),
+            Content::Uniform => array.f_uniform_(0.0, 1.0),
+        };
+        if let (true, Ok(leaf)) = (requires_grad, &mut array) {
+            array = leaf.f_requires_grad_(true);
+        }
+        array.aten()
+    };
+    let create = |block: &TensorBlock| {
+        let values = |like: &TensorBlock, flag| Ok(Values::new(new(like, flag)?, block.origin()));
+        let mut draft = Draft::bare(block, values(block, requires_grad)?);
+        for name in gradients.as_ref().map_or_else(|| block.parameters(), |names| names.0.clone()) {
+            require!(draft.gradients.iter().all(|known| *known.0 != *name), Value, "the gradient {name:?} is named twice");
+            let mut values = |like| values(like, requires_grad && content == Content::Uniform);
+            draft.gradients.push((name.into(), Draft::like(block.gradient(name)?, &mut values)?));
+        }
+        Ok(draft.done())
+    };
+    blocks.iter().map(create).collect()
+}
+
+macro_rules! creations {
+    ($($map:ident, $block:ident: $content:ident, $doc:literal;)*) => {
+        operations! {
+            section: "Creating";
+            $(
+                #[doc = $doc]
+                pub fn $map(
+                    tensor: TensorMap,
+                    gradients: Option<Parameters<'_>> = None,
+                    requires_grad: bool = False,
+                ) -> Result<TensorMap> {
+                    tensor.with_blocks(|blocks| created(blocks, Content::$content, gradients, requires_grad))
+                }
+
+                #[doc = concat!("Like `", stringify!($map), "`, for a block.")]
+                pub fn $block(
+                    block: TensorBlock,
+                    gradients: Option<Parameters<'_>> = None,
+                    requires_grad: bool = False,
+                ) -> Result<TensorBlock> {
+                    block.changed(|blocks| created(blocks, Content::$content, gradients, requires_grad))
+                }
+            )*
+        }
+    };
+}
+
+creations! {
+    zeros_like, zeros_like_block: Zeros,
+    "A map with the same labels, dtype and device, full of zeros.\n\n\
+     It has all the gradients, or those named in `gradients`. `requires_grad` applies to the\n\
+     values, and not to the gradients.";
+    ones_like, ones_like_block: Ones, "Like `zeros_like`, with ones in the values and the gradients.";
+    empty_like, empty_like_block: Unspecified, "Like `zeros_like`, with arrays that are not initialised.";
+    random_uniform_like, random_uniform_like_block: Uniform,
+    "Like `zeros_like`, with numbers in [0, 1) from torch's generator.\n\n\
+     `requires_grad` applies to the gradients too.";
+}
