@@ -71,6 +71,19 @@ def reshapes(spec: Descriptor) -> Cases:
     yield "forward and backward", backward
 
 
+def operations(spec: Descriptor) -> Cases:
+    """The functions of maps."""
+    other, systems = replace(spec, first_system=10**6), Rows(20, 1)
+
+    def sliced(lib: ModuleType, tensor: Any) -> Any:
+        return lib.slice(tensor, "samples", lib.Labels("system", systems.tensor()))
+
+    yield "join", on(lambda m, a, b: m.join([a, b], "samples"), spec, other)
+    yield "slice", on(sliced, spec)
+    yield "sum_over_samples", on(lambda m, t: m.sum_over_samples(t, "atom"), spec)
+    yield "multiply", on(lambda m, a, b: m.multiply(a, b), spec, spec)
+
+
 def files(spec: Descriptor) -> Cases:
     """Saving and loading."""
 
@@ -92,6 +105,6 @@ def files(spec: Descriptor) -> Cases:
 
 def all_cases() -> Cases:
     """Every case, as `group/name/input`."""
-    for group, inputs in [(labels, LABELS), (reshapes, MAPS), (files, MAPS)]:
+    for group, inputs in [(labels, LABELS), (reshapes, MAPS), (operations, MAPS), (files, MAPS)]:
         for one in inputs:
             yield from ((f"{group.__name__}/{name}/{one}", case) for name, case in group(one))

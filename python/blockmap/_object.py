@@ -12,7 +12,10 @@ from ._torchscript import CLASSES, ScriptClass
 T = TypeVar("T")
 
 if TYPE_CHECKING:
-    Handle = object
+
+    class Handle:
+        """Holds the native object."""
+
 else:
     Handle = native.Handle
 

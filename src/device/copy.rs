@@ -170,8 +170,9 @@ impl<'a> Reader<'a> {
         {
             let output = &mut tile[(to.start + indices.start - rows.start) * len..];
             let output = &mut output[..indices.len() * len];
-            let source = (self.source + (from.start + indices.start) * len) as *const u8;
-            // SAFETY: these are whole, adjacent rows of the source, which `new` found in range.
+            let first = self.source + self.runs[0].from;
+            let source = (first + (from.start + indices.start) * len) as *const u8;
+            // SAFETY: these are adjacent runs, one in each row of the source, which `new` found in range.
             return unsafe { source.copy_to_nonoverlapping(output.as_mut_ptr(), output.len()) };
         }
         let uniform = if self.runs.iter().all(|run| run.len == len) { len } else { 0 };

@@ -1,5 +1,6 @@
 import copy
 import io
+import itertools
 
 import numpy as np
 import pytest
@@ -92,7 +93,7 @@ OPERATORS = {
 }
 OTHERS = {
     "zeros": lambda m, t: m.zeros_like(t),
-    "ones": lambda m, t: m.ones_like(t, t[0].gradients_list()[:1]),
+    "ones": lambda m, t: m.ones_like(t, t[0].gradients_list()[:1] or None),
     "detach": lambda m, t: m.detach(m.requires_grad(t)),
     "unique": lambda m, t: m.unique_metadata(t, "samples", ["atom", "system"]),
     "one_hot": lambda m, t: m.one_hot(
@@ -229,6 +230,15 @@ def test_variance_is_accurate_with_a_large_mean():
     expected = values.double().var(0, correction=0).float()[None]
     result = blockmap.var_over_samples_block(block_of(values), "s").values
     torch.testing.assert_close(result, expected, rtol=1e-4, atol=0)
+
+
+@pytest.mark.parametrize("columns", [[0], [2], [1, 2], [0, 2]])
+def test_slicing_columns_of_every_layout(columns):
+    cube = torch.arange(27.0).reshape(3, 3, 3)
+    for order in itertools.permutations(range(3)):
+        for values in [cube.permute(order), cube.permute(order)[0], cube.permute(order)[:1, :1]]:
+            result = blockmap.slice_block(block_of(values), "properties", columns)
+            assert torch.equal(result.values, values[..., columns])
 
 
 def test_a_missing_block_counts_as_zero():
