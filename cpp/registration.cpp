@@ -95,6 +95,13 @@ void register_rows(torch::Library& library) {
         }
         auto schema = torch::jit::parseSchema(std::string(row.schema));
         const auto name = schema.name();
+        if (row.role == Role::Kernel) {
+            library.def(std::move(schema));
+            library.impl(
+                name.c_str(), c10::DispatchKey::CompositeExplicitAutograd,
+                torch::CppFunction::makeFromBoxedFunctor(std::make_unique<OperatorKernel>(index)));
+            continue;
+        }
         if (row.role == Role::Operator) {
             // Files and arrays are shared state: the JIT must not merge, move or drop these calls.
             schema.setAliasAnalysis(c10::AliasAnalysisKind::CONSERVATIVE);

@@ -35,6 +35,9 @@ pub mod io;
 pub mod ops;
 
 #[cfg(feature = "torch")]
+mod graph;
+
+#[cfg(feature = "torch")]
 mod bridge;
 #[cfg(feature = "torch")]
 #[allow(unsafe_code)]

@@ -15,6 +15,7 @@ std::array<PyTypeObject*, table::CLASS_NAMES.size()> public_types = {};
 PyObject* present_values = nullptr;
 PyObject* device_warning = nullptr;
 PyObject* not_equal_error = nullptr;
+GraphHooks graph_hooks = {};
 
 namespace {
 
@@ -106,6 +107,17 @@ Reference sequence(c10::ArrayRef<c10::IValue> items, New make, Set set, PyObject
 
 } // namespace
 
+const c10::IValue& value_of(PyObject* handle) {
+    auto& value = reinterpret_cast<Handle*>(handle)->value;
+    if (value.isNone() && graph_hooks.restore != nullptr) [[unlikely]] {
+        auto restored = to_value(checked(PyObject_CallOneArg(graph_hooks.restore, handle)).get());
+        if (value.isNone()) { // Another thread may have been faster.
+            value = std::move(restored);
+        }
+    }
+    return value;
+}
+
 c10::IValue to_value(PyObject* object, int depth) {
     if (object == Py_None) {
         return {};
@@ -120,7 +132,7 @@ c10::IValue to_value(PyObject* object, int depth) {
     } else if (PyList_Check(object) || PyTuple_Check(object)) {
         return from_sequence(object, depth);
     } else if (PyObject_TypeCheck(object, handle_type)) {
-        return reinterpret_cast<Handle*>(object)->value;
+        return value_of(object);
     } else if (PyObject_TypeCheck(object, reinterpret_cast<PyTypeObject*>(THPVariableClass))) {
         return THPVariable_Unpack(object);
     } else if (PyDict_Check(object)) {
@@ -174,7 +186,8 @@ Reference to_python(c10::IValue value, PyObject* parent) {
 }
 
 void report(const table::Error& error) {
-    if (restore_callback_error()) {
+    // A hook that torch called may have raised, as checkpointing does to stop a recomputation.
+    if (restore_callback_error() || PyErr_Occurred() != nullptr) {
         throw Raised{};
     }
     const auto message =

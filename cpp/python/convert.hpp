@@ -48,6 +48,15 @@ extern PyObject* present_values;
 extern PyObject* device_warning;
 extern PyObject* not_equal_error;
 
+// From `blockmap._graph`, whose docstrings say what each does.
+struct GraphHooks {
+    PyObject *restore, *fields, *constant, *intercept;
+};
+extern GraphHooks graph_hooks;
+
+// The value of a handle. An object that a graph left as plain tensors becomes native here.
+const c10::IValue& value_of(PyObject* handle);
+
 c10::IValue to_value(PyObject* object, int depth = 0);
 // `parent` is what the value was read from, for the wrapper of a foreign origin.
 Reference to_python(c10::IValue value, PyObject* parent = Py_None);

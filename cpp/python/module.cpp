@@ -1,5 +1,6 @@
 // `blockmap._native`: each row of the Rust table as a Python function.
 #include <ATen/ops/from_blob.h>
+#include <c10/core/impl/LocalDispatchKeySet.h>
 #include <c10/util/SmallVector.h>
 #include <torch/csrc/DynamicTypes.h>
 
@@ -22,11 +23,33 @@ void require(bool condition, const char* message) {
 
 Reference none() { return Reference(Py_NewRef(Py_None)); }
 
+// Whether a dispatch mode is active on this thread, as it is while torch traces without dynamo.
+bool has_mode() {
+    constexpr c10::DispatchKeySet MODES({c10::DispatchKey::Python, c10::DispatchKey::PreDispatch});
+    return c10::impl::tls_local_dispatch_key_set().included_.has_any(MODES);
+}
+
+Reference intercept(const table::Function& function, Arguments arguments, Py_ssize_t count) {
+    const char* owner = function.owner ? table::CLASS_NAMES.at(*function.owner) : "";
+    const auto items = checked(PyTuple_New(count));
+    for (Py_ssize_t i = 0; i < count; i++) {
+        PyTuple_SET_ITEM(items.get(), i, Py_NewRef(arguments[i]));
+    }
+    return checked(PyObject_CallFunction(graph_hooks.intercept, "ssO", owner,
+                                         function.name.c_str(), items.get()));
+}
+
 // `row` is the position of the row in the table.
 PyObject* call_row(PyObject* row, Arguments arguments, Py_ssize_t count) {
     return entry_point([&] {
         const auto index = PyLong_AsSize_t(row);
         const auto& function = table::functions()[index];
+        if (has_mode() && graph_hooks.intercept != nullptr && !function.is_setter) [[unlikely]] {
+            auto result = intercept(function, arguments, count);
+            if (result.get() != Py_NotImplemented) {
+                return result;
+            }
+        }
         Handle* self = nullptr;
         if (function.is_constructor) {
             require(count > 0 && PyObject_TypeCheck(arguments[0], handle_type), "expected `self`");
@@ -72,6 +95,31 @@ PyObject* connect(PyObject*, Arguments arguments, Py_ssize_t count) {
                     "expected a subclass of Handle");
             public_types[i] = reinterpret_cast<PyTypeObject*>(Py_NewRef(type));
         }
+        return none();
+    });
+}
+
+PyObject* connect_graph(PyObject*, Arguments arguments, Py_ssize_t count) {
+    return entry_point([&] {
+        require(count == 4, "expected four functions");
+        graph_hooks = {Py_NewRef(arguments[0]), Py_NewRef(arguments[1]), Py_NewRef(arguments[2]),
+                       Py_NewRef(arguments[3])};
+        return none();
+    });
+}
+
+c10::IValue& held_by(PyObject* object) {
+    require(PyObject_TypeCheck(object, handle_type), "expected a Handle");
+    return reinterpret_cast<Handle*>(object)->value;
+}
+
+PyObject* is_native(PyObject*, PyObject* object) {
+    return entry_point([&] { return checked(PyBool_FromLong(!held_by(object).isNone())); });
+}
+
+PyObject* release(PyObject*, PyObject* object) {
+    return entry_point([&] {
+        const auto released = std::exchange(held_by(object), {});
         return none();
     });
 }
@@ -122,6 +170,9 @@ template <class Function> PyCFunction as_method(Function* function) {
 
 PyMethodDef METHODS[] = {
     {"connect", as_method(connect), METH_FASTCALL, nullptr},
+    {"connect_graph", as_method(connect_graph), METH_FASTCALL, nullptr},
+    {"is_native", is_native, METH_O, nullptr},
+    {"release", release, METH_O, nullptr},
     {"from_dlpack", from_dlpack, METH_O, FROM_DLPACK_DOC},
     {"export", as_method(export_capsule), METH_FASTCALL, nullptr},
     {"hold", hold_object, METH_O, nullptr},
@@ -143,11 +194,18 @@ void destroy_handle(PyObject* self) {
 }
 
 PyObject* script_object(PyObject* self, void*) {
-    return entry_point([&] { return to_script_object(reinterpret_cast<Handle*>(self)->value); });
+    return entry_point([&] { return to_script_object(value_of(self)); });
+}
+
+// Dynamo evaluates a descriptor that is written in C, and guards on what it gives.
+PyObject* call_hook(PyObject* self, void* hook) {
+    return PyObject_CallOneArg(*static_cast<PyObject**>(hook), self);
 }
 
 // Torch looks for `_c` when a RecursiveScriptClass is passed to scripted code.
-PyGetSetDef HANDLE_GETTERS[] = {{"_c", script_object, nullptr, nullptr, nullptr}, {}};
+PyGetSetDef HANDLE_GETTERS[] = {{"_c", script_object, nullptr, nullptr, nullptr},
+{"_fields", call_hook, nullptr, nullptr, &graph_hooks.fields},
+{"_constant", call_hook, nullptr, nullptr, &graph_hooks.constant}, {}};
 
 PyType_Slot HANDLE_SLOTS[] = {
     {Py_tp_dealloc, reinterpret_cast<void*>(destroy_handle)},

@@ -1,7 +1,7 @@
 """Labelled, block-sparse tensors for PyTorch."""
 
 from . import _library  # Checks torch before anything links to it.  # isort: skip
-from . import _operations, _torchscript, data, io, utils
+from . import _graph, _operations, _torchscript, data, io, utils
 from ._block import TensorBlock
 from ._dlpack import Array, from_dlpack, to_dlpack
 from ._files import (
@@ -14,6 +14,7 @@ from ._files import (
     save,
     save_buffer,
 )
+from ._graph.pytree import dynamic_shapes
 from ._labels import Labels, LabelsEntry
 from ._map import TensorMap
 from ._object import NotEqualError, wrap
@@ -31,6 +32,7 @@ __all__ = [
     "TensorBlock",
     "TensorMap",
     "data",
+    "dynamic_shapes",
     "from_dlpack",
     "io",
     "load",
@@ -54,3 +56,4 @@ _library.native.connect(
     NotEqualError,
 )
 _torchscript.register_classes(Labels, LabelsEntry, TensorBlock, TensorMap)
+_graph.install()

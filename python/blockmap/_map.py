@@ -6,6 +6,8 @@ import numbers
 from collections.abc import Iterator, Sequence
 from typing import Any, SupportsIndex, TypeAlias
 
+import torch
+
 from . import _files
 from ._arrays import ArrayHolder
 from ._block import TensorBlock
@@ -18,7 +20,10 @@ Selection: TypeAlias = SupportsIndex | dict[str, int] | LabelsEntry | Labels
 _map = native.TensorMap
 
 
-def _apply(function: Any, tensor: TensorMap, other: object, accepted: Any = numbers.Real) -> Any:
+_NUMBERS = (float, int, numbers.Real, torch.SymInt, torch.SymFloat)
+
+
+def _apply(function: Any, tensor: TensorMap, other: object, accepted: Any = _NUMBERS) -> Any:
     return function(tensor, other) if isinstance(other, accepted) else NotImplemented
 
 
@@ -142,16 +147,16 @@ class TensorMap(ArrayHolder):
 
     def __add__(self, other: TensorMap | float) -> TensorMap:
         """The operators `+ - * / **` take a number on either side, and all but `**` a map."""
-        return _apply(_map.add, self, other, (TensorMap, numbers.Real))
+        return _apply(_map.add, self, other, (TensorMap, *_NUMBERS))
 
     def __sub__(self, other: TensorMap | float) -> TensorMap:
-        return _apply(_map.sub, self, other, (TensorMap, numbers.Real))
+        return _apply(_map.sub, self, other, (TensorMap, *_NUMBERS))
 
     def __mul__(self, other: TensorMap | float) -> TensorMap:
-        return _apply(_map.mul, self, other, (TensorMap, numbers.Real))
+        return _apply(_map.mul, self, other, (TensorMap, *_NUMBERS))
 
     def __truediv__(self, other: TensorMap | float) -> TensorMap:
-        return _apply(_map.truediv, self, other, (TensorMap, numbers.Real))
+        return _apply(_map.truediv, self, other, (TensorMap, *_NUMBERS))
 
     def __pow__(self, other: float) -> TensorMap:
         return _apply(_map.pow, self, other)

@@ -34,6 +34,9 @@ class _Meta(type):
 class Object(Handle, ScriptClass, metaclass=_Meta):
     """An object that lives in Rust. Scripted code sees the very same one."""
 
+    _is_range = False
+    """Whether a graph made these with `Labels.range`, and so knows their entries."""
+
     __setattr__ = object.__setattr__
     __eq__ = object.__eq__
     __ne__ = object.__ne__

@@ -13,6 +13,7 @@ mod exchange;
 mod ffi;
 
 mod block;
+mod graph;
 mod io;
 mod labels;
 mod map;

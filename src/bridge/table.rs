@@ -1,11 +1,12 @@
 //! The table of methods and operators, and the guarded call of one row.
 
 use std::cell::Cell;
+use std::collections::HashMap;
 use std::sync::LazyLock;
 
 use super::ffi::{ErrorKind, Failure, Outcome, Signature};
-use crate::error::{Kind, guard};
-use crate::script::{Arguments, Caller, Class, IntoValue, Row, Value};
+use crate::error::{Kind, Result, fail, guard};
+use crate::script::{Arguments, Caller, Class, IntoValue, Role, Row, Value};
 
 static ROWS: LazyLock<Vec<(Class, Row)>> = LazyLock::new(|| {
     let groups = [
@@ -19,6 +20,7 @@ static ROWS: LazyLock<Vec<(Class, Row)>> = LazyLock::new(|| {
         (Class::None, super::labels::OPERATORS),
         (Class::None, super::io::OPERATORS),
         (Class::None, super::map::DESCRIPTION),
+        (Class::None, super::graph::FUNCTIONS),
         (Class::Array, super::exchange::ARRAY),
         (Class::None, super::exchange::FUNCTIONS),
         (Class::None, super::exchange::EXTENSION),
@@ -65,6 +67,21 @@ pub fn call(index: usize, values: &[Value], caller: Caller, outcome: &mut Outcom
         let _ = LAST_FAILURE.try_with(|last| last.set(Some(failure(&error))));
         ().into_value()
     })
+}
+
+/// Runs the row called `name`: an operator, or a class and its method, as in `TensorMap.block`.
+pub fn run_named(name: &str, values: &[Value]) -> Result<Value> {
+    static BY_NAME: LazyLock<HashMap<String, &Row>> = LazyLock::new(|| {
+        let named = |(owner, row): &'static (Class, Row)| match *owner {
+            Class::None => (row.name().into(), row),
+            _ => (format!("{owner:?}.{}", row.name()), row),
+        };
+        // A graph is no way to reach files.
+        let is_pure = |row: &Row| !row.name().contains("save") && !row.name().contains("load");
+        ROWS.iter().filter(|(_, row)| row.role != Role::Setter && is_pure(row)).map(named).collect()
+    });
+    let Some(row) = BY_NAME.get(name) else { fail!(Value, "a graph cannot call {name:?}") };
+    (row.run)(&mut Arguments::new(row, values, Caller::Script))
 }
 
 pub fn last_failure() -> Failure {

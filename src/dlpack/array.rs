@@ -155,7 +155,7 @@ impl Array {
     }
 
     /// A struct for an array that was made for its consumer, who is then its only user.
-    pub(crate) fn export_copy(self, form: Form) -> Managed {
+    pub fn export_copy(self, form: Form) -> Managed {
         Managed::new(self, form, true)
     }
 

@@ -99,6 +99,12 @@ impl Labels {
         Ok(Labels::on(build(names, values.host_with(layout)?.to_i32()?, len)?, home))
     }
 
+    /// Labels on the CPU whose `len` entries are not known.
+    pub(crate) fn unknown(names: Names, len: usize) -> Result<Labels> {
+        let tensor = Tensor::empty(&[len, names.len()], DType::I32, Device::META)?.into();
+        Ok(Labels(Arc::new(Inner { names, len, home: Home::CPU, table: OnceLock::new(), tensor })))
+    }
+
     /// The names of the dimensions.
     pub fn names(&self) -> &Names {
         &self.0.names
@@ -157,7 +163,7 @@ impl Labels {
             fail!(
                 Value,
                 "the entries of the labels {} are unknown: they were made from a meta or fake \
-                 tensor; make them on the CPU and move them with `to`",
+                 tensor, or inside a graph; make them beforehand on the CPU, and move them with `to`",
                 self.names()
             )
         };

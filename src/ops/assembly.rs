@@ -7,7 +7,7 @@ use std::borrow::Cow;
 
 use smallvec::{SmallVec, smallvec};
 
-use super::aten;
+use super::{aten, record};
 use crate::device::copy::{self, Piece, Region};
 use crate::device::{Access, Blank, DType, Device, Fill, Shape, Tensor, autograd};
 use crate::error::Result;
@@ -68,6 +68,9 @@ impl<'a> Assembly<'a> {
 
     /// Makes the arrays.
     pub fn run(all: &[&Assembly<'_>]) -> Result<Vec<Tensor>> {
+        if record::is_on() {
+            return all.iter().map(|one| record::assembly(one)).collect();
+        }
         let direct: Vec<_> = all.iter().filter(|one| one.access() == Access::Direct).collect();
         let mut blanks = Blank::several(direct.iter().map(|one| (&one.shape[..], one.dtype)))?;
         let outputs = blanks.iter_mut().zip(&direct);

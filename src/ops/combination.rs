@@ -5,7 +5,7 @@ use std::ops::Range;
 use smallvec::SmallVec;
 
 use super::kernels::{self, Kernel, Real};
-use super::{aten, metadata};
+use super::{aten, metadata, record};
 use crate::device::{Aten, DType, Host, Layout, Shape, Tensor, autograd};
 use crate::error::Result;
 use crate::labels::Rows;
@@ -92,6 +92,12 @@ impl<'a> Combination<'a> {
 
     /// Makes the arrays.
     pub fn run(all: &[&Combination<'_>]) -> Result<Vec<Tensor>> {
+        if record::skips_arithmetic() {
+            let input = |one: &&Combination<'_>| {
+                one.ready.clone().unwrap_or_else(|| one.terms[0].0.clone())
+            };
+            return Ok(all.iter().map(input).collect());
+        }
         let hosts = all.iter().map(|one| one.hosts()).collect::<Result<Vec<_>>>()?;
         let direct = all
             .iter()

@@ -2,6 +2,7 @@
 
 use super::assembly::Assembly;
 use super::merge::{Merger, tables};
+use super::record::{self, Rule};
 use crate::device::{Fill, Scalar};
 use crate::error::{Context, Result, require};
 use crate::labels::{ABSENT, Groups, Names, Order, Rows, Table};
@@ -95,6 +96,9 @@ impl TensorMap {
             }
             let new =
                 merger.stacked(&old, requested.unwrap_or(&moved), Side::First, Order::FirstSeen)?;
+            if let Some(requested) = requested {
+                record::note_rule(&new.labels, Rule::Repeated(requested.len()));
+            }
             let place = |&slot: &u32| (slot != ABSENT).then(|| &new.places[slot as usize]);
             let columns: Vec<Option<&Positions>> = slots.iter().map(place).collect();
             merger.merge(&blocks, &samples, &new.labels, &columns)

@@ -7,6 +7,7 @@ mod assembly;
 mod aten;
 mod combination;
 mod kernels;
+pub(crate) mod record;
 mod sums;
 
 // What several operations share.

@@ -83,6 +83,7 @@ impl Planner {
         }
         let (Merged { table, places }, number) = (make()?, self.plans.len() as u32);
         let (labels, segments) = (Labels::on(table, self.home), OnceCell::new());
+        super::record::note_plan(&labels, step, inputs);
         let plan = Rc::new(Plan { number, labels, places, segments });
         self.plans.insert(key, Rc::clone(&plan));
         Ok(plan)

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::assembly::Assembly;
 use super::kernels::{self, Kernel, Real};
-use super::{Axis, aten};
+use super::{Axis, aten, record};
 use crate::device::copy::{Piece, Region};
 use crate::device::{Access, Aten, DType, Layout, Shape, Tensor, autograd};
 use crate::error::Result;
@@ -173,6 +173,10 @@ impl<'a> Sums<'a> {
 
     /// Makes the arrays.
     pub fn run(all: &[&Sums<'_>]) -> Result<Vec<Tensor>> {
+        if record::is_on() {
+            let keep = |one: &&Sums<'_>| record::sums(&one.source, &one.grouping, &one.shape());
+            return all.iter().map(keep).collect();
+        }
         let direct: Vec<_> = all.iter().filter(|one| is_direct(&one.layout)).collect();
         let hosts = direct.iter().map(|one| one.source.host_with(one.layout.clone()));
         let hosts = hosts.collect::<Result<Vec<_>>>()?;

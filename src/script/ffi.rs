@@ -32,6 +32,8 @@ mod bridge {
         Method,
         /// A function in `torch.ops`.
         Operator,
+        /// A function in `torch.ops` that tracers keep as one node.
+        Kernel,
         /// A function that only Python has.
         Python,
         /// A function that only the extension module can call.

@@ -21,7 +21,7 @@ pub use ffi::{Caller, Class, Element, Role, call_host};
 pub use object::{Block, BlockObject, Map, Object, Parts, Place, Shared};
 pub use operation::{Operation, Parameter, Returned, Type, Typed};
 pub(crate) use operation::{choice, operations, typed};
-pub use results::{IntoValue, New, list};
+pub use results::{IntoValue, New, list, tuple};
 pub(crate) use row::row;
 pub use row::{Arguments, Row};
 pub use value::{Value, View};

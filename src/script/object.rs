@@ -64,6 +64,11 @@ impl<T: Clone> Shared<T> {
         }
     }
 
+    /// How many times the value was replaced.
+    pub fn version(&self) -> usize {
+        self.latest.get().map_or(0, |latest| lock(latest).1 as usize)
+    }
+
     /// Applies `change` to a clone and stores that; again if another thread got there first.
     pub fn update(&self, change: impl Fn(&mut T) -> Result<()>) -> Result<()> {
         let latest = self.latest.get_or_init(|| Box::new(Mutex::new((self.first.clone(), 0))));

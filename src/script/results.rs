@@ -108,3 +108,8 @@ pub fn list<T: IntoValue>(element: Element, items: impl IntoIterator<Item = T>) 
     items.for_each(|item| ffi::push_value(&mut list, item.into_value()));
     list
 }
+
+/// A tuple of any length.
+pub fn tuple(mut items: Vec<Value>) -> Value {
+    ffi::tuple_value(&mut items)
+}
