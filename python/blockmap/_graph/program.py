@@ -106,7 +106,7 @@ def _to_json(argument: Any, dtypes: list[str], given: list[Any]) -> Any:
     elif kind == "tensor":
         content = [_name(content), *rest]
     else:
-        given.append(dict(content) if kind == "dict" else content)
+        given.append(NUMBER if kind == "number" else dict(content) if kind == "dict" else content)
         kind, content = "given", len(given) - 1
     return {kind: content}
 

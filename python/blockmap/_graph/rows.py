@@ -119,6 +119,8 @@ class _Arguments:
             return guard_scalar(value)
         if isinstance(value, (float, torch.SymFloat)):
             return "given", guard_scalar(value)
+        if value is ...:
+            return "number", None
         if isinstance(value, complex):
             return "given", value
         raise Untraceable(f"a graph cannot take a {type(value).__name__} here")
@@ -332,7 +334,7 @@ def result_of(row: str, values: Sequence[Any]) -> Any:
         return _call(row, (*values[:2], chosen), False)
     if row in _BINARY and isinstance(values[1], (int, float, torch.SymInt, torch.SymFloat)):
         number = torch.sym_float(values[1])
-        return _call(row, (values[0], program.NUMBER, *values[2:]), False, number)
+        return _call(row, (values[0], ..., *values[2:]), False, number)
     if row.startswith("TensorMap.keys_to_"):
         return _call(row, values, True, values[2])
     return _call(row, values, row in _ON_KEYS or row == "labels_range")
