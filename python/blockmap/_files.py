@@ -14,7 +14,7 @@ from ._torchscript import scripted_as
 
 if TYPE_CHECKING:
     from ._block import TensorBlock
-    from ._labels import Labels
+    from ._labels import Labels, LabelsEntry
     from ._map import TensorMap
 
 File: TypeAlias = str | bytes | os.PathLike[str] | os.PathLike[bytes] | IO[bytes]
@@ -22,6 +22,12 @@ File: TypeAlias = str | bytes | os.PathLike[str] | os.PathLike[bytes] | IO[bytes
 
 Buffer: TypeAlias = torch.Tensor | bytes | bytearray | memoryview
 """The bytes of a file: a uint8 tensor, or anything with the buffer protocol."""
+
+Device: TypeAlias = torch.device | str | None
+"""Where to load to; the CPU by default."""
+
+Keys: TypeAlias = "dict[str, int] | LabelsEntry | Labels | None"
+"""Values for some dimensions of the keys. Labels can have any number of entries."""
 
 
 def as_tensor(buffer: Buffer) -> torch.Tensor:
@@ -33,6 +39,13 @@ def as_tensor(buffer: Buffer) -> torch.Tensor:
     except TypeError:
         raise TypeError(f"expected a uint8 tensor or bytes, got {type(buffer).__name__}") from None
     return native.bytes_as_tensor(view)
+
+
+def as_bytes(buffer: torch.Tensor) -> memoryview:
+    """The memory of a buffer that blockmap wrote. The view keeps it alive."""
+    memory = (ctypes.c_ubyte * len(buffer)).from_address(buffer.data_ptr())
+    memory.owner = buffer  # type: ignore[attr-defined]
+    return memoryview(memory).cast("B")
 
 
 def _path(file: Any) -> bytes:
@@ -50,16 +63,14 @@ def as_input(file: Any) -> bytes | torch.Tensor:
     return as_tensor(file.read())
 
 
-def _load(loader: str, file: File, array_backend: str) -> Any:
-    source = as_input(file)
-    suffix = "" if isinstance(source, bytes) else "_buffer"
-    return getattr(native.ops, loader + suffix)(source, array_backend)
+def _input(file: File, mmap: bool = False) -> bytes | torch.Tensor:
+    if mmap and not isinstance(file, str | bytes | os.PathLike):
+        raise TypeError(f"expected a path for `mmap=True`, got {type(file).__name__}")
+    return as_input(file)
 
 
 def _write(file: Any, buffer: torch.Tensor) -> None:
-    memory = (ctypes.c_ubyte * len(buffer)).from_address(buffer.data_ptr())
-    memory.owner = buffer  # type: ignore[attr-defined]  # The file may keep what it is given.
-    rest = memoryview(memory).cast("B")
+    rest = as_bytes(buffer)
     while rest:
         written = file.write(rest)
         if written is None and not hasattr(file, "fileno"):
@@ -93,36 +104,64 @@ def save_buffer(data: TensorMap | TensorBlock | Labels) -> torch.Tensor:
 
 
 @scripted_as("load")
-def load(file: File, array_backend: str = "torch") -> TensorMap:
-    """Loads a map onto the CPU, verifying its checksums."""
-    return _load("load", file, array_backend)
+def load(
+    file: File,
+    array_backend: str = "torch",
+    device: Device = None,
+    mmap: bool = False,
+    keys: Keys = None,
+) -> TensorMap:
+    """Loads a map onto `device`, by default the CPU, verifying the checksum of all that it reads.
+
+    With `mmap`, the values stay in the file, unverified, until they are used. Writing to them does
+    not change it, and `save` can replace it, but nothing may overwrite it in place. With `keys`,
+    only the blocks that `filter_blocks` would keep are read. For `meta`, no values are read.
+    """
+    source = _input(file, mmap)
+    if isinstance(source, bytes):
+        return native.ops.load(source, array_backend, device, mmap, keys)
+    return load_buffer(source, array_backend, device, keys)
 
 
 @scripted_as("load_block")
-def load_block(file: File, array_backend: str = "torch") -> TensorBlock:
-    """Loads a block onto the CPU, verifying its checksums."""
-    return _load("load_block", file, array_backend)
+def load_block(
+    file: File, array_backend: str = "torch", device: Device = None, mmap: bool = False
+) -> TensorBlock:
+    """Like `load`, for a block."""
+    source = _input(file, mmap)
+    if isinstance(source, bytes):
+        return native.ops.load_block(source, array_backend, device, mmap)
+    return load_block_buffer(source, array_backend, device)
 
 
 @scripted_as("load_labels")
-def load_labels(file: File, array_backend: str = "torch") -> Labels:
-    """Loads labels onto the CPU."""
-    return _load("load_labels", file, array_backend)
+def load_labels(file: File, array_backend: str = "torch", device: Device = None) -> Labels:
+    """Loads labels onto `device`, by default the CPU."""
+    source = _input(file)
+    if isinstance(source, bytes):
+        return native.ops.load_labels(source, array_backend, device)
+    return load_labels_buffer(source, array_backend, device)
 
 
 @scripted_as("load_buffer")
-def load_buffer(buffer: Buffer, array_backend: str = "torch") -> TensorMap:
-    """Loads a map from the bytes of a file. The result does not refer to `buffer`."""
-    return native.ops.load_buffer(as_tensor(buffer), array_backend)
+def load_buffer(
+    buffer: Buffer, array_backend: str = "torch", device: Device = None, keys: Keys = None
+) -> TensorMap:
+    """Like `load`, from the bytes of a file. The result does not refer to `buffer`."""
+    return native.ops.load_buffer(as_tensor(buffer), array_backend, device, keys)
 
 
 @scripted_as("load_block_buffer")
-def load_block_buffer(buffer: Buffer, array_backend: str = "torch") -> TensorBlock:
-    """Loads a block from the bytes of a file. The result does not refer to `buffer`."""
-    return native.ops.load_block_buffer(as_tensor(buffer), array_backend)
+def load_block_buffer(
+    buffer: Buffer, array_backend: str = "torch", device: Device = None
+) -> TensorBlock:
+    """Like `load_buffer`, for a block."""
+    return native.ops.load_block_buffer(as_tensor(buffer), array_backend, device)
 
 
 @scripted_as("load_labels_buffer")
-def load_labels_buffer(buffer: Buffer, array_backend: str = "torch") -> Labels:
-    """Loads labels from the bytes of a file. The result does not refer to `buffer`."""
-    return native.ops.load_labels_buffer(as_tensor(buffer), array_backend)
+def load_labels_buffer(
+    buffer: Buffer, array_backend: str = "torch", device: Device = None
+) -> Labels:
+    """Like `load_buffer`, for labels."""
+    return native.ops.load_labels_buffer(as_tensor(buffer), array_backend, device)

@@ -28,6 +28,12 @@ pub fn block_prefix(index: usize) -> String {
     ["blocks/", itoa::Buffer::new().format(index), "/"].concat()
 }
 
+/// The position of the block that a member of a map belongs to.
+fn block_of(name: &[u8]) -> Option<usize> {
+    let folder = name.strip_prefix(b"blocks/")?.split(|&byte| byte == b'/').next()?;
+    str::from_utf8(folder).ok()?.parse().ok()
+}
+
 /// The prefix of the members of a gradient.
 pub fn gradient_prefix(parent: &str, parameter: &str) -> String {
     [parent, "gradients/", parameter, "/"].concat()
@@ -141,13 +147,19 @@ fn open<'a>(source: &'a Source<'a>) -> Result<(Content, Option<Archive<'a>>)> {
 
 impl Outline {
     /// Reads the outline of `source`, and says what it holds. That must be `expected`, if given.
+    ///
+    /// With `keys`, the outline of a map has only the blocks that [`Table::select`] gives for
+    /// them, and no member of another block is read.
     pub fn read(
         source: &Source<'_>,
         expected: Option<Content>,
         dialect: Dialect,
+        keys: Option<&Table>,
     ) -> Result<(Content, Outline)> {
         let (content, archive) = open(source)?;
         content.check_is(expected.unwrap_or(content))?;
+        let (has_keys, found) = (content == Content::Map, content.describe());
+        require!(has_keys || keys.is_none(), Value, "expected a map to select from, got {found}");
         let Some(archive) = archive else {
             let bytes = Window::new(source).bytes(0, source.len() as usize)?;
             let tables = vec![labels::decode(&bytes)?];
@@ -155,7 +167,7 @@ impl Outline {
         };
         let mut reader = Reader::new(&archive, dialect);
         match content {
-            Content::Map => reader.map()?,
+            Content::Map => reader.map(keys)?,
             _ => {
                 let block = reader.block("", None, 0)?;
                 reader.outline.blocks.push(block);
@@ -176,6 +188,8 @@ struct Reader<'a> {
     /// By checksum, the npy header and the position of each table read so far.
     seen: Map<u32, (Vec<u8>, usize)>,
     used: Vec<bool>,
+    /// For each key, whether its block was left out; empty if there is no selection.
+    skipped: Vec<bool>,
     name: String,
     outline: Outline,
 }
@@ -192,7 +206,8 @@ impl<'a> Reader<'a> {
             gradients.entry(parent).or_default().push(parameter);
         }
         let (seen, used, name) = (Map::default(), vec![false; archive.len()], String::new());
-        Reader { archive, dialect, gradients, seen, used, name, outline: Outline::default() }
+        let (skipped, outline) = Default::default();
+        Reader { archive, dialect, gradients, seen, used, skipped, name, outline }
     }
 
     /// Runs `read` on the member `name` under `prefix`, and names it in any error.
@@ -282,10 +297,22 @@ impl<'a> Reader<'a> {
         Ok(StoredBlock { samples, components, properties, gradients })
     }
 
-    fn map(&mut self) -> Result<()> {
-        let keys = self.labels("", KEYS)?;
-        for index in 0..self.outline.tables[keys].len() {
-            let block = self.block(&block_prefix(index), None, 0)?;
+    /// Reads the keys that match `selection`, and returns their positions in the file.
+    fn keys(&mut self, selection: Option<&Table>) -> Result<Vec<u32>> {
+        let at = self.labels("", KEYS)?;
+        let keys = &mut self.outline.tables[at];
+        let Some(selection) = selection else { return Ok((0..keys.len() as u32).collect()) };
+        let chosen = keys.select(selection).context("cannot select blocks")?;
+        self.skipped = vec![true; keys.len()];
+        chosen.iter().for_each(|&index| self.skipped[index as usize] = false);
+        *keys = keys.take(chosen.iter().map(|&index| index.into()))?.0;
+        self.seen.clear(); // The table is no longer the content of its member.
+        Ok(chosen)
+    }
+
+    fn map(&mut self, selection: Option<&Table>) -> Result<()> {
+        for index in self.keys(selection)? {
+            let block = self.block(&block_prefix(index as usize), None, 0)?;
             self.outline.blocks.push(block);
         }
         type Decoder = fn(&[u8]) -> Result<Vec<(String, String)>>;
@@ -303,6 +330,10 @@ impl<'a> Reader<'a> {
     fn check_nothing_is_left(&self) -> Result<()> {
         for index in (0..self.archive.len()).filter(|&index| !self.used[index]) {
             let name = self.archive.name(index);
+            if block_of(name).and_then(|block| self.skipped.get(block)) == Some(&true) {
+                continue;
+            }
+            self.archive.locate(index)?;
             let is_ours = name.starts_with(b"blocks/") || name.starts_with(b"gradients/");
             let last = name.rsplit(|&byte| byte == b'/').next().unwrap_or_default();
             require!(

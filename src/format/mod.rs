@@ -1,7 +1,7 @@
 //! The `.mts` format over bytes: npy arrays in a zip archive. `docs/file-format.md` describes it.
 //!
 //! Files are untrusted. Every declared size is compared with the bytes present before anything
-//! is allocated for it, and every member that is used has its checksum verified.
+//! is allocated for it, and every member that is read has its checksum verified.
 
 pub mod info;
 pub mod labels;

@@ -14,8 +14,8 @@ use crate::host::memory;
 
 /// Something that several threads can read at any offset.
 ///
-/// A file is read and not mapped: arrays then land straight in their own memory, and a file that
-/// shrinks meanwhile gives an error instead of a signal.
+/// A file is read, and not mapped, here: arrays then land straight in their own memory, and a file
+/// that shrinks meanwhile gives an error instead of a signal.
 pub enum Source<'a> {
     /// Bytes in memory.
     Memory(Cow<'a, [u8]>),

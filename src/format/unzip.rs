@@ -1,6 +1,7 @@
 //! Reading the members of a zip archive.
 
 use std::borrow::Cow;
+use std::cell::RefCell;
 use std::hash::BuildHasher;
 use std::io::Read;
 use std::ops::Range;
@@ -8,7 +9,9 @@ use std::ops::Range;
 use crc32fast::Hasher;
 use flate2::read::DeflateDecoder;
 use hashbrown::HashTable;
-use rawzip::{CompressionMethod, RangeReader, ReaderAt, ZipLocator};
+use rawzip::{
+    CompressionMethod, RangeReader, ReaderAt, ZipArchive, ZipArchiveEntryWayfinder, ZipLocator,
+};
 
 use super::source::{Source, Window, read_error};
 use crate::error::{Context, Kind, Result, require};
@@ -77,52 +80,54 @@ fn zip_error(error: rawzip::Error) -> anyhow::Error {
     }
 }
 
+fn check_entry(is_sound: bool, name: &[u8]) -> Result<()> {
+    require!(is_sound, Value, "the zip directory is damaged at '{}'", name.escape_ascii());
+    Ok(())
+}
+
+/// What the directory says about a member.
+struct Entry {
+    name: Range<usize>,
+    place: ZipArchiveEntryWayfinder,
+    crc: u32,
+    method: CompressionMethod,
+}
+
 /// The directory of an archive.
 pub(super) struct Archive<'a> {
-    window: Window<'a>,
+    zip: ZipArchive<Window<'a>>,
+    /// Room for one header.
+    scratch: RefCell<Vec<u8>>,
     names: Vec<u8>,
-    members: Vec<(Range<usize>, Member)>,
+    entries: Vec<Entry>,
     by_name: HashTable<usize>,
     hasher: foldhash::fast::RandomState,
 }
 
 impl<'a> Archive<'a> {
-    /// Reads the directory. It has no checksum, so it is compared with the members' own headers:
-    /// damage must not pass for a missing gradient.
+    /// Reads the directory, and no member.
     pub fn open(source: &'a Source<'a>) -> Result<Archive<'a>> {
-        let window = Window::new(source);
-        let mut buffer = vec![0; 2 * MAX_ENTRY.min(source.len() as usize + 64)];
-        let (buffer, local) = buffer.split_at_mut(MAX_ENTRY.min(source.len() as usize + 64));
-        let tail = buffer.len().min(1024);
-        let zip = ZipLocator::new().locate_in_reader(&window, &mut buffer[..tail], source.len());
+        let mut scratch = vec![0; MAX_ENTRY.min(source.len() as usize + 64)];
+        let (window, tail) = (Window::new(source), scratch.len().min(1024));
+        let zip = ZipLocator::new().locate_in_reader(window, &mut scratch[..tail], source.len());
         let zip = zip.map_err(|(_, error)| zip_error(error))?;
 
-        let (mut names, mut members, mut stored_total) = (Vec::new(), Vec::new(), 0u64);
-        let mut entries = zip.entries(buffer);
-        while let Some(record) = entries.next_entry().map_err(zip_error)? {
+        let (mut names, mut entries, mut stored_total) = (Vec::new(), Vec::new(), 0u64);
+        let mut records = zip.entries(&mut scratch);
+        while let Some(record) = records.next_entry().map_err(zip_error)? {
             let name = record.file_path().as_bytes();
-            let entry = zip.get_entry(record.wayfinder()).map_err(zip_error)?;
-            let (offset, end) = entry.compressed_data_range();
-            stored_total = stored_total.saturating_add(end - offset);
-            require!(
-                entry.local_header(local).map_err(zip_error)?.file_path().as_bytes() == name
-                    && end.max(stored_total) <= source.len(),
-                Value,
-                "the zip directory is damaged at '{}'",
-                name.escape_ascii()
-            );
+            stored_total = stored_total.saturating_add(record.compressed_size_hint());
+            check_entry(stored_total <= source.len(), name)?;
             require!(!record.flags().is_encrypted(), Value, "the zip archive is encrypted");
-            let member = Member {
-                offset,
-                stored_len: end - offset,
-                len: record.uncompressed_size_hint(),
+            entries.push(Entry {
+                name: names.len()..names.len() + name.len(),
+                place: record.wayfinder(),
                 crc: record.crc32(),
                 method: record.compression_method(),
-            };
-            members.push((names.len()..names.len() + name.len(), member));
+            });
             names.extend_from_slice(name);
         }
-        let (expected, found) = (zip.entries_hint(), members.len());
+        let (expected, found) = (zip.entries_hint(), entries.len());
         require!(
             expected == found as u64,
             Value,
@@ -130,7 +135,7 @@ impl<'a> Archive<'a> {
         );
 
         let (by_name, hasher) = (HashTable::with_capacity(found), Default::default());
-        let mut archive = Archive { window, names, members, by_name, hasher };
+        let mut archive = Archive { zip, scratch: scratch.into(), names, entries, by_name, hasher };
         for index in 0..found {
             let name = archive.name(index);
             let hash = archive.hasher.hash_one(name);
@@ -142,20 +147,33 @@ impl<'a> Archive<'a> {
     }
 
     pub fn len(&self) -> usize {
-        self.members.len()
+        self.entries.len()
     }
 
     pub fn name(&self, index: usize) -> &[u8] {
-        &self.names[self.members[index].0.clone()]
+        &self.names[self.entries[index].name.clone()]
     }
 
     pub fn find(&self, name: &[u8]) -> Option<usize> {
         self.by_name.find(self.hasher.hash_one(name), |&index| self.name(index) == name).copied()
     }
 
+    /// Finds a member. The directory has no checksum, so it is compared with the member's own
+    /// header: damage must not pass for a missing gradient.
+    pub fn locate(&self, index: usize) -> Result<Member> {
+        let (Entry { place, crc, method, .. }, name) = (&self.entries[index], self.name(index));
+        let entry = self.zip.get_entry(*place).map_err(zip_error)?;
+        let (offset, end) = entry.compressed_data_range();
+        let mut scratch = self.scratch.borrow_mut();
+        let own_name = entry.local_header(&mut scratch).map_err(zip_error)?.file_path().as_bytes();
+        check_entry(own_name == name && end <= self.zip.get_ref().source.len(), name)?;
+        let len = place.uncompressed_size_hint();
+        Ok(Member { offset, stored_len: end - offset, len, crc: *crc, method: *method })
+    }
+
     /// A member whose declared length is possible.
     pub fn member(&self, index: usize) -> Result<Member> {
-        let member = self.members[index].1;
+        let member = self.locate(index)?;
         member.check_readable()?;
         Ok(member)
     }
@@ -164,10 +182,10 @@ impl<'a> Archive<'a> {
     pub fn start_of(&self, member: &Member, len: usize) -> Result<Cow<'a, [u8]>> {
         let len = len.min(member.len as usize);
         if member.is_plain() {
-            return self.window.bytes(member.offset, len);
+            return self.zip.get_ref().bytes(member.offset, len);
         }
         let mut bytes = memory::zeroed(len)?;
-        let mut inflater = member.inflater(&self.window, (len + 256).min(32 << 10));
+        let mut inflater = member.inflater(self.zip.get_ref(), (len + 256).min(32 << 10));
         inflater.read_exact(&mut bytes).map_err(read_error)?;
         Ok(bytes.into())
     }
@@ -205,6 +223,12 @@ impl Payload {
     /// The number of bytes.
     pub fn size(&self) -> usize {
         self.member.len as usize - self.skip
+    }
+
+    /// Where the bytes are in the archive, unless they are compressed.
+    pub fn span(&self) -> Option<Range<usize>> {
+        let start = self.member.offset as usize + self.skip;
+        self.member.is_plain().then(|| start..start + self.size())
     }
 
     /// Reads each payload into its output, which has its size, and verifies the checksums.

@@ -1,4 +1,4 @@
-//! Memory for the large arrays of one call, cut from one mapping of huge pages.
+//! Memory for the large arrays of one call, cut from one mapping: of huge pages, or of a file.
 //!
 //! Sharing a mapping puts arrays smaller than a huge page on one too. Even so, the kernel takes as
 //! long to clear fresh pages as we take to fill them, and a training loop asks for the same sizes
@@ -7,15 +7,17 @@
 //!
 //! Locks are only ever tried, because a child process inherits those that were held at its fork.
 
+use std::fs::File;
 use std::ops::Range;
+use std::os::fd::AsRawFd;
 use std::sync::{Arc, Mutex};
 
 use super::memory::{HUGE_PAGE, inner_pages, prefer_huge_pages, refused};
-use crate::error::Result;
+use crate::error::{Context, Result, require};
 
 /// The most memory that is kept from the system after the arrays in it are gone.
 const RETAINED: usize = 256 << 20;
-/// The alignment of every lease, which is that of torch's own allocations.
+/// The alignment of every lease of new memory, which is that of torch's own allocations.
 const ALIGNMENT: usize = 64;
 
 /// The latest mappings, oldest first. One that nothing else refers to is free.
@@ -55,6 +57,21 @@ impl Mapping {
         prefer_huge_pages(first..first + len);
         let whole = start.addr()..start.addr() + whole;
         Ok(Mapping { whole, usable: first..first + len, dropped: Mutex::new(None) })
+    }
+
+    /// The first `len` bytes of `file`. A page that is written to becomes a private copy.
+    fn of_file(file: &File, len: usize) -> std::io::Result<Mapping> {
+        let access = libc::PROT_READ | libc::PROT_WRITE;
+        // With a reservation for those copies, a file larger than the memory would be refused.
+        let flags = libc::MAP_PRIVATE | libc::MAP_NORESERVE;
+        // SAFETY: a new mapping, at an address that the kernel chooses.
+        let start =
+            unsafe { libc::mmap(std::ptr::null_mut(), len, access, flags, file.as_raw_fd(), 0) };
+        if start == libc::MAP_FAILED {
+            return Err(std::io::Error::last_os_error());
+        }
+        let whole = start.addr()..start.addr() + len;
+        Ok(Mapping { usable: whole.clone(), whole, dropped: Mutex::new(None) })
     }
 
     /// A mapping of at least `len` bytes that nothing else uses, and whether it is new.
@@ -121,12 +138,33 @@ impl Lease {
         Ok(sizes.iter().map(lease).collect())
     }
 
+    /// One lease for each of the `spans` of a file, which must lie inside it. Writing to them never
+    /// changes the file. They outlive its handle and its name, but not its being cut short.
+    pub fn of_file(file: &File, spans: &[Range<usize>]) -> Result<Vec<Lease>> {
+        let mut sorted = spans.to_vec();
+        sorted.sort_unstable_by_key(|span| span.start);
+        let are_apart = sorted.windows(2).all(|pair| pair[0].end <= pair[1].start);
+        require!(are_apart, Value, "the data is damaged: two arrays share their bytes");
+        let Some(last) = sorted.last() else { return Ok(Vec::new()) };
+        let mapping = Arc::new(Mapping::of_file(file, last.end).context("cannot map the file")?);
+        let lease = |span: &Range<usize>| {
+            let span = mapping.usable.start + span.start..mapping.usable.start + span.end;
+            Lease { mapping: Arc::clone(&mapping), span, is_zero: false }
+        };
+        Ok(spans.iter().map(lease).collect())
+    }
+
+    /// The number of bytes.
+    pub fn size(&self) -> usize {
+        self.span.len()
+    }
+
     /// The first byte.
     pub fn address(&self) -> usize {
         self.span.start
     }
 
-    /// Whether the bytes started as zeros. Otherwise they started as those of an earlier array.
+    /// Whether the bytes started as zeros. Otherwise they are an earlier array's, or a file's.
     pub fn is_zero(&self) -> bool {
         self.is_zero
     }
@@ -158,6 +196,22 @@ mod tests {
         for sizes in [&[usize::MAX / 4][..], &[usize::MAX, 1]] {
             assert_eq!(Kind::of(&Lease::several(sizes).err().unwrap()), Kind::Memory);
         }
+    }
+
+    #[test]
+    fn leases_of_a_file_are_private_and_apart() {
+        use std::os::unix::fs::FileExt;
+        let file = tempfile::tempfile().unwrap();
+        file.write_all_at(&[7; 30_000], 0).unwrap();
+        assert!(Lease::of_file(&file, &[100..200, 0..101]).is_err());
+
+        let mut leases = Lease::of_file(&file, &[15_000..30_000, 64..15_000]).unwrap();
+        leases.iter_mut().for_each(|lease| bytes(lease).iter_mut().for_each(|byte| *byte += 1));
+        leases.pop();
+        assert_eq!(bytes(&mut leases[0]), [8; 15_000]);
+        let mut stored = [0; 30_000];
+        file.read_exact_at(&mut stored, 0).unwrap();
+        assert_eq!(stored, [7; 30_000]);
     }
 
     #[test]

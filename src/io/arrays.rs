@@ -1,11 +1,18 @@
-//! Reading the arrays of a file, into our own memory or the caller's.
+//! Reading the arrays of a file, into our own memory or the caller's, or mapping them.
+
+use std::ops::Range;
 
 use crate::device::{Aten, Blank, DType, Shape, Tensor, isolated};
 use crate::dlpack::Array;
 use crate::error::{Context, Result, fail, require};
 use crate::format::layout::StoredArray;
 use crate::format::{Payload, Source};
+use crate::host::Lease;
 use crate::model::{self, Origin, Values};
+
+/// A smaller array lies in the pages that were read for its header, and is not worth a mapping, of
+/// which a process can have only so many.
+const WORTH_MAPPING: usize = 4 << 10;
 
 /// Makes an array of a shape and a dtype, for a file to be read into.
 pub type Allocator<'a> = dyn Fn(&[usize], DType) -> Result<Values> + 'a;
@@ -29,6 +36,12 @@ pub(super) fn dtype_of(array: &StoredArray) -> Result<DType> {
         fail!(Value, "this torch has no dtype for the {name:?} of type {scalar} in {member:?}")
     };
     Ok(dtype)
+}
+
+fn dtypes_of(arrays: &[StoredArray], origin: Origin) -> Result<Vec<DType>> {
+    let dtypes = arrays.iter().map(dtype_of).collect::<Result<Vec<_>>>()?;
+    dtypes.iter().try_for_each(|&dtype| origin.check_dtype(dtype))?;
+    Ok(dtypes)
 }
 
 /// Brings the bytes of a file to the byte order, values and order of axes that torch expects.
@@ -61,12 +74,43 @@ pub(super) fn read(
     arrays: &[StoredArray],
     origin: Origin,
 ) -> Result<Vec<Values>> {
-    let dtypes = arrays.iter().map(dtype_of).collect::<Result<Vec<_>>>()?;
-    dtypes.iter().try_for_each(|&dtype| origin.check_dtype(dtype))?;
+    let dtypes = dtypes_of(arrays, origin)?;
     let mut blanks =
         Blank::several(arrays.iter().map(|a| &a.shape[..]).zip(dtypes.iter().copied()))?;
     fill(source, arrays, &mut blanks)?;
     Ok(blanks.into_iter().map(|blank| Values::new(blank.finish(), origin)).collect())
+}
+
+/// Where an array is in its file, if torch can use those bytes as they are.
+fn mappable(array: &StoredArray, dtype: DType) -> Option<Range<usize>> {
+    let is_normal = !array.scalar.big_endian && !array.fortran_order && dtype != DType::BOOL;
+    let span = array.payload.span().filter(|_| is_normal)?;
+    (span.len() >= WORTH_MAPPING && span.start.is_multiple_of(dtype.size())).then_some(span)
+}
+
+/// Like [`read`], but leaves in the file, unverified, each array that can be used from there.
+pub(super) fn map(
+    source: &Source<'_>,
+    arrays: &[StoredArray],
+    origin: Origin,
+) -> Result<Vec<Values>> {
+    let Source::File(file, _) = source else { return read(source, arrays, origin) };
+    let dtypes = dtypes_of(arrays, origin)?;
+    let spans: Vec<_> =
+        arrays.iter().zip(&dtypes).map(|(array, &dtype)| mappable(array, dtype)).collect();
+    let others = arrays.iter().zip(&spans).filter(|(_, span)| span.is_none());
+    let others: Vec<_> = others.map(|(array, _)| array.clone()).collect();
+    let mut copies = read(source, &others, origin)?.into_iter();
+    let mapped: Vec<_> = spans.iter().flatten().cloned().collect();
+    let mut leases = Lease::of_file(file, &mapped)?.into_iter();
+    let values = |index: usize| {
+        if spans[index].is_none() {
+            return copies.next().expect("it was read");
+        }
+        let lease = leases.next().expect("it was mapped");
+        Values::new(Tensor::over_lease(lease, &arrays[index].shape, dtypes[index]), origin)
+    };
+    Ok((0..arrays.len()).map(values).collect())
 }
 
 pub(super) fn read_custom(

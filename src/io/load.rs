@@ -8,6 +8,7 @@ use crate::device::{DType, Device, Tensor};
 use crate::error::{Context, Result, require};
 use crate::format::Source;
 use crate::format::layout::{Dialect, Outline, StoredArray, StoredBlock};
+use crate::labels::Table;
 use crate::model::{Home, Labels, Origin, TensorBlock, TensorMap, Values};
 
 /// What to load from.
@@ -21,12 +22,15 @@ pub enum Input<'a> {
     Buffer(&'a Tensor),
 }
 
-/// How to load. The result is on the CPU, and does not refer to its input.
+/// How to load. The result does not refer to its input, unless it is [mapped](Loader::mapped).
 #[derive(Clone, Copy)]
 pub struct Loader<'a> {
     expected: Content,
     origin: Origin,
     allocator: Option<&'a Allocator<'a>>,
+    device: Device,
+    keys: Option<&'a Table>,
+    is_mapped: bool,
     pub(super) dialect: Dialect,
 }
 
@@ -49,9 +53,17 @@ fn block(
 }
 
 impl<'a> Loader<'a> {
-    /// A loader of `expected`, into tensors.
+    /// A loader of `expected`, into tensors on the CPU.
     pub fn new(expected: Content) -> Loader<'a> {
-        Loader { expected, origin: Origin::TORCH, allocator: None, dialect: Dialect::default() }
+        Loader {
+            expected,
+            origin: Origin::TORCH,
+            allocator: None,
+            device: Device::CPU,
+            keys: None,
+            is_mapped: false,
+            dialect: Dialect::default(),
+        }
     }
 
     /// Gives the arrays this origin.
@@ -65,7 +77,28 @@ impl<'a> Loader<'a> {
         Loader { allocator: Some(allocator), ..self }
     }
 
-    /// Loads, verifying checksums.
+    /// Puts the result on `device`. For `meta`, no values are read.
+    pub fn device(self, device: Device) -> Loader<'a> {
+        Loader { device, ..self }
+    }
+
+    /// Reads only the blocks of a map whose key matches an entry of `keys`, in the order of
+    /// [`Table::select`].
+    pub fn keys(self, keys: &'a Table) -> Loader<'a> {
+        Loader { keys: Some(keys), ..self }
+    }
+
+    /// Maps the arrays of a file, copy-on-write, instead of reading and verifying them. Those that
+    /// are small, or not stored as torch needs them, are still read; so is all that has no path or
+    /// goes to an allocator.
+    ///
+    /// The file may then be replaced, as [`save`](super::save) does, or removed. If it is
+    /// overwritten in place the arrays can change, and using what it lost ends the process.
+    pub fn mapped(self, is_mapped: bool) -> Loader<'a> {
+        Loader { is_mapped, ..self }
+    }
+
+    /// Loads, verifying the checksum of all that is read.
     pub fn load(&self, input: Input<'_>) -> Result<Data> {
         match input {
             Input::Path(path) => {
@@ -96,23 +129,39 @@ impl<'a> Loader<'a> {
         }
     }
 
-    fn arrays(&self, source: &Source<'_>, stored: &[StoredArray]) -> Result<Vec<Values>> {
-        if self.dialect.hollow {
+    fn arrays(
+        &self,
+        source: &Source<'_>,
+        stored: &[StoredArray],
+        device: Device,
+    ) -> Result<Vec<Values>> {
+        if device == Device::META {
             let hollow = |array: &StoredArray| {
-                Ok(Tensor::empty(&array.shape, arrays::dtype_of(array)?, Device::META)?.into())
+                let tensor = Tensor::empty(&array.shape, arrays::dtype_of(array)?, device)?;
+                Ok(Values::new(tensor, self.origin))
             };
             return stored.iter().map(hollow).collect();
         }
-        match self.allocator {
-            Some(allocator) => arrays::read_custom(source, stored, allocator),
-            None => arrays::read(source, stored, self.origin),
+        let arrays = match self.allocator {
+            Some(allocator) => arrays::read_custom(source, stored, allocator)?,
+            None if self.is_mapped => arrays::map(source, stored, self.origin)?,
+            None => arrays::read(source, stored, self.origin)?,
+        };
+        if device == Device::CPU {
+            return Ok(arrays);
         }
+        let upload =
+            |array: Values| array.convert(array.read().dtype()?, device, array.origin(), false);
+        arrays.into_iter().map(upload).collect()
     }
 
     fn decode(&self, source: &Source<'_>) -> Result<Data> {
-        let (content, outline) = Outline::read(source, Some(self.expected), self.dialect)?;
-        let arrays = self.arrays(source, &outline.arrays)?;
-        let device = if self.dialect.hollow { Device::META } else { Device::CPU };
+        let device = if self.dialect.hollow { Device::META } else { self.device };
+        let device = device.resolved()?;
+        self.origin.check_device(device)?;
+        let (content, outline) =
+            Outline::read(source, Some(self.expected), self.dialect, self.keys)?;
+        let arrays = self.arrays(source, &outline.arrays, device)?;
         let home = Home::new(device, arrays.first().map_or(self.origin, Values::origin))?;
 
         let labels: Vec<_> = outline.tables.into_iter().map(|t| Labels::on(t, home)).collect();

@@ -6,7 +6,6 @@ use crate::device::{Aten, DType, Device, Tensor};
 use crate::error::{Context, Result, require};
 use crate::format::layout::Dialect;
 use crate::model::Origin;
-use crate::ops::Target;
 
 /// The stored form of labels, a block or a map.
 pub struct State {
@@ -61,17 +60,13 @@ impl State {
         );
         let hollow = self.backend == "meta";
         let origin = if hollow { Origin::TORCH } else { Origin::backend(&self.backend)? };
-        let mut loader = Loader::new(expected).origin(origin);
+        let device = match origin {
+            Origin::NUMPY => Device::CPU,
+            _ => self.device.as_ref().unwrap_or(&self.buffer).layout()?.device,
+        };
+        let mut loader = Loader::new(expected).origin(origin).device(device);
         loader.dialect = Dialect { keeps_order: true, hollow };
         let data = loader.load(Input::Buffer(&self.buffer)).context("cannot unpickle")?;
-        let device = self.device.as_ref().unwrap_or(&self.buffer).layout()?.device;
-        let target = Target { device: Some(device), ..Target::default() };
-        let data = match data {
-            data if hollow || origin == Origin::NUMPY || device == Device::CPU => data,
-            Data::Labels(labels) => Data::Labels(labels.to(device, None)?),
-            Data::Block(block) => Data::Block(block.to(target)?),
-            Data::Map(map) => Data::Map(map.to(target)?),
-        };
         let blocks = data.all_blocks();
         for &index in &self.requires_grad {
             let block = blocks[crate::error::position(index, blocks.len(), "arrays")?];
