@@ -1,10 +1,13 @@
-//! The rows for saving, loading and pickling.
+//! The rows for saving, loading, pickling and batching.
 
 use std::path::Path;
 
-use crate::device::{DType, Tensor};
+use crate::device::{DType, Device, Tensor};
 use crate::error::{Result, require};
 use crate::io::{self, Content, Data, Input, Loader, State};
+use crate::labels::{Names, Rows, Table};
+use crate::model::{Selection, TensorMap};
+use crate::ops::DifferentKeys;
 use crate::script::*;
 
 readable!(Data, "Labels, a TensorBlock or a TensorMap", |value| {
@@ -21,6 +24,24 @@ readable!(State, "the state of a blockmap object", |value| {
         backend: backend.get::<&str>()?.into(),
         requires_grad: requires_grad.get::<List<_>>()?.into_vec(),
     },
+});
+
+/// The keys to load.
+struct Keys(Table);
+
+impl Keys {
+    fn of(Selection(pairs): Selection<'_>) -> Result<Keys> {
+        let names = Names::new(pairs.iter().map(|pair| pair.0))?;
+        let row: Vec<i32> = pairs.iter().filter_map(|pair| pair.1.try_into().ok()).collect();
+        // No key has a value beyond 32 bits.
+        let (row, len) = if row.len() == pairs.len() { (&row[..], 1) } else { (&[][..], 0) };
+        Ok(Keys(Table::from_rows(names, Rows::new(row, pairs.len(), len))?))
+    }
+}
+
+readable!(Keys, "a dict, a LabelsEntry or Labels", |value| {
+    View::Object(Object::Labels(labels)) => Keys(labels.table()?.clone()),
+    View::Object(Object::Entry(_)) | View::Dict(_) => Keys::of(value.get()?)?,
 });
 
 impl From<Data> for Object {
@@ -66,22 +87,42 @@ pub const LABELS: &[Row] = methods!(Content::Labels);
 pub const BLOCK: &[Row] = methods!(Content::Block);
 pub const MAP: &[Row] = methods!(Content::Map);
 
+/// What the operators that load have been asked for. Each has only the options that apply to it.
+#[derive(Default)]
+struct Options {
+    device: Option<Device>,
+    mmap: bool,
+    keys: Option<Keys>,
+}
+
+fn load(content: Content, input: Input<'_>, backend: Backend, options: Options) -> Result<Data> {
+    let loader = Loader::new(content).origin(backend.or_torch()).mapped(options.mmap);
+    let loader = options.device.map_or(loader, |device| loader.device(device));
+    options.keys.as_ref().map_or(loader, |keys| loader.keys(&keys.0)).load(input)
+}
+
 macro_rules! loader {
-    ($name:literal, $class:literal, $content:expr, file) => {
+    (@schema file) => { "str file" };
+    (@schema buffer) => { "Tensor buffer" };
+    (@schema device) => { "Device? device=None" };
+    (@schema mmap) => { "bool mmap=False" };
+    (@schema keys) => { "Any? keys=None" };
+    (@type file) => { &Path };
+    (@type buffer) => { Tensor };
+    (@input file $path:ident) => { Input::Path($path) };
+    (@input buffer $buffer:ident) => { Input::Buffer(&$buffer) };
+    ($name:literal, $class:literal, $content:expr, $source:ident, $($option:ident),*) => {
         row!(
             Operator,
-            concat!($name, r#"(str file, str array_backend="torch") -> "#, $class),
-            |path: &Path, backend: Backend| {
-                Loader::new($content).origin(backend.or_torch()).load(Input::Path(path))?
-            }
-        )
-    };
-    ($name:literal, $class:literal, $content:expr, buffer) => {
-        row!(
-            Operator,
-            concat!($name, r#"(Tensor buffer, str array_backend="torch") -> "#, $class),
-            |buffer: Tensor, backend: Backend| {
-                Loader::new($content).origin(backend.or_torch()).load(Input::Buffer(&buffer))?
+            concat!(
+                $name, "(", loader!(@schema $source), r#", str array_backend="torch""#,
+                $(", ", loader!(@schema $option),)* ") -> ", $class
+            ),
+            call,
+            |source: loader!(@type $source), backend: Backend| {
+                let mut options = Options::default();
+                $(options.$option = call.read()?;)*
+                load($content, loader!(@input $source source), backend, options)?
             }
         )
     };
@@ -113,10 +154,20 @@ pub const OPERATORS: &[Row] = &[
         path, &data
     )?),
     row!(Operator, "save_buffer(Any data) -> Tensor", |data: Data| io::save_buffer(&data)?),
-    loader!("load", "TensorMap", Content::Map, file),
-    loader!("load_block", "TensorBlock", Content::Block, file),
-    loader!("load_labels", "Labels", Content::Labels, file),
-    loader!("load_buffer", "TensorMap", Content::Map, buffer),
-    loader!("load_block_buffer", "TensorBlock", Content::Block, buffer),
-    loader!("load_labels_buffer", "Labels", Content::Labels, buffer),
+    loader!("load", "TensorMap", Content::Map, file, device, mmap, keys),
+    loader!("load_block", "TensorBlock", Content::Block, file, device, mmap),
+    loader!("load_labels", "Labels", Content::Labels, file, device),
+    loader!("load_buffer", "TensorMap", Content::Map, buffer, device, keys),
+    loader!("load_block_buffer", "TensorBlock", Content::Block, buffer, device),
+    loader!("load_labels_buffer", "Labels", Content::Labels, buffer, device),
+    row!(
+        Python,
+        "collate(Any[] items, str different_keys, str? add_dimension)",
+        |items: Vec<Data>, rule: DifferentKeys, name: Option<&str>| io::collate(items, rule, name)?
+    ),
+    row!(
+        Python,
+        "ordered_like(TensorMap tensor, TensorMap like)",
+        |tensor: TensorMap, like: TensorMap| io::ordered_like(tensor, &like)?
+    ),
 ];

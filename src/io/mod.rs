@@ -1,12 +1,16 @@
-//! Saving and loading, in files, buffers and pickles.
+//! Saving and loading, in files, buffers and pickles; and combining what was loaded or received.
 
 mod arrays;
+mod batch;
 mod load;
+mod order;
 mod save;
 mod state;
 
 pub use arrays::{Allocator, destination};
+pub use batch::collate;
 pub use load::{Input, Loader};
+pub use order::ordered_like;
 pub use save::{save, save_buffer, save_with};
 pub use state::State;
 
