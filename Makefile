@@ -62,6 +62,7 @@ test-packaging: $(ENVIRONMENT) ## install from the folder, a wheel and git, and 
 bench: install ## time blockmap beside metatensor-torch
 	$(BIN)/python benches/run.py $(BENCH_ARGS)
 	$(BIN)/python benches/exchange.py
+	$(BIN)/python benches/loading.py
 
 generate: install ## rewrite the generated files
 	$(BIN)/python build_support/generate.py

@@ -69,6 +69,10 @@ def compare_loaders(name: str, paths: list[str], runs: int) -> None:
     import metatensor.torch as peer
     from metatensor.torch.learn import data as learn
 
+    def join_to_dict(items: list[Any]) -> dict[str, Any]:
+        # The peer's default, but for the type of its batch, which a worker cannot pickle.
+        return {"x": learn.group_and_join(items).x}
+
     for place, workers in [("files", 0), ("memory", 0), ("files", 2)]:
         getters = [
             functools.partial(lambda lib, i: lib.load(paths[i]), lib) for lib in (blockmap, peer)
@@ -77,13 +81,17 @@ def compare_loaders(name: str, paths: list[str], runs: int) -> None:
             getters = [list(map(get, range(ITEMS))).__getitem__ for get in getters]
         options: dict[str, Any] = {"batch_size": BATCH, "num_workers": workers}
         if workers:
-            options |= {"persistent_workers": True, "multiprocessing_context": "fork"}
+            options |= {
+                "persistent_workers": True,
+                "multiprocessing_context": "fork",
+                "timeout": 60,
+            }
         loaders = [
             DataLoader(Items(getters[0]), **options),
-            learn.DataLoader(learn.Dataset(size=ITEMS, x=getters[1]), **options),
+            learn.DataLoader(learn.Dataset(size=ITEMS, x=getters[1]), join_to_dict, **options),
         ]
         for ours, theirs in zip(*loaders, strict=True):
-            torch.testing.assert_close(content(ours["x"]), content(theirs.x), rtol=0, atol=0)
+            torch.testing.assert_close(content(ours["x"]), content(theirs["x"]), rtol=0, atol=0)
         times = [[epoch(loader) for loader in loaders] for _ in range(runs)]
         ours, theirs = (
             statistics.median(column) * 1e3 * BATCH / ITEMS for column in zip(*times, strict=True)
@@ -109,7 +117,9 @@ def main() -> None:
     """Prints the median time of a batch, over alternating epochs."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=5)
+    parser.add_argument("--threads", type=int, default=torch.get_num_threads())
     options = parser.parse_args()
+    torch.set_num_threads(options.threads)
     warnings.simplefilter("ignore", FutureWarning)
     cases = {
         "12 atoms": (12, 16, False),

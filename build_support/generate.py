@@ -26,6 +26,8 @@ The classes work the same in scripted code; [TorchScript](torchscript.md) has th
 | `Selection` | a position, a `dict[str, int]`, a `LabelsEntry`, or `Labels` with one entry |
 | `File` | a `str`, `bytes` or `PathLike` path, or a file object opened in binary mode |
 | `Buffer` | a uint8 tensor, or anything with the buffer protocol |
+| `Device` | a `torch.device`, its name, or `None` |
+| `Keys` | a `dict[str, int]`, a `LabelsEntry`, `Labels`, or `None` for all the keys |
 """
 
 WRAPPERS = '''"""The operations, from their table in `src/ops`. {notice}"""
@@ -108,7 +110,7 @@ def api_reference(operations: set[str]) -> str:
             )
     parts.append("## Functions\n")
     parts += [entry(signature(n, f), f) for n, f in public.items() if inspect.isroutine(f)]
-    for module in [blockmap.io, blockmap.data]:
+    for module in [blockmap.io, blockmap.data, blockmap.distributed]:
         parts.append(f"## {module.__name__}\n\n{module.__doc__}\n")
         for name in [name for name in module.__all__ if name not in public]:
             member = getattr(module, name)

@@ -1,8 +1,9 @@
 """Labelled, block-sparse tensors for PyTorch."""
 
 from . import _library  # Checks torch before anything links to it.  # isort: skip
-from . import _operations, _torchscript, data, io, utils
+from . import _ddp, _operations, _queues, _torchscript, data, distributed, io, utils  # noqa: F401
 from ._block import TensorBlock
+from ._collate import collate
 from ._dlpack import Array, from_dlpack, to_dlpack
 from ._files import (
     load,
@@ -30,7 +31,9 @@ __all__ = [
     "NotEqualError",
     "TensorBlock",
     "TensorMap",
+    "collate",
     "data",
+    "distributed",
     "from_dlpack",
     "io",
     "load",

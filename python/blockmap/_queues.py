@@ -18,7 +18,7 @@ from ._labels import Labels, LabelsEntry
 from ._map import TensorMap
 from ._object import restore, wrap
 
-WORTH_A_SEGMENT = 256 << 10
+WORTH_A_SEGMENT = 1 << 20
 """A smaller buffer is quicker to send with the rest of its pickle."""
 
 

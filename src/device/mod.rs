@@ -10,6 +10,7 @@ mod dtype;
 mod exchange;
 pub(crate) mod ffi;
 mod integers;
+mod leased;
 mod scalar;
 mod tensor;
 

@@ -2,6 +2,7 @@
 //!
 //! Tasks must not call torch: a worker has neither the caller's modes nor a right to the GIL.
 
+use std::cell::Cell;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Mutex;
 
@@ -9,6 +10,13 @@ use crate::error::Result;
 
 /// Below this many bytes of work, waking a thread costs more than it saves.
 const WORTH_A_THREAD: usize = 256 << 10;
+
+/// Below this many bytes, a loop under [`sparingly`] stays on its thread.
+const WORTH_A_BUSY_CORE: usize = 4 << 20;
+
+thread_local! {
+    static IS_SPARING: Cell<bool> = const { Cell::new(false) };
+}
 
 /// Neighbouring tasks go to one thread in batches of up to this many bytes. Two threads that
 /// first touch the same huge page would each wait for it to be cleared.
@@ -53,8 +61,18 @@ mod pool {
 pub fn count(bytes: usize) -> usize {
     match bytes / WORTH_A_THREAD {
         0 | 1 => 1,
+        _ if bytes < WORTH_A_BUSY_CORE && IS_SPARING.get() => 1,
         most => most.min(pool::size()),
     }
+}
+
+/// Runs `work` with threads for its large loops only. This is for a data loader, whose workers keep
+/// the other cores busy: a thread that must wait for one holds up its loop for milliseconds.
+pub fn sparingly<T>(work: impl FnOnce() -> T) -> T {
+    let before = IS_SPARING.replace(true);
+    let outcome = catch_unwind(AssertUnwindSafe(work));
+    IS_SPARING.set(before);
+    outcome.unwrap_or_else(|panic| resume_unwind(panic))
 }
 
 /// Runs `work` on every task; `bytes` says how much memory a task moves. Stops at an error.
@@ -133,6 +151,14 @@ mod tests {
         };
         fill(&mut output, 3, number).unwrap();
         assert!(output.into_iter().eq(0..900_003));
+    }
+
+    #[test]
+    fn only_large_loops_get_threads_while_sparing() {
+        let counts = || [count(1 << 20), count(8 << 20)];
+        let usual = counts();
+        assert_eq!(sparingly(counts), [1, usual[1]]);
+        assert_eq!(counts(), usual);
     }
 
     #[test]

@@ -5,6 +5,7 @@
 
 use super::{Content, Data};
 use crate::error::{Context, Result, fail, require};
+use crate::host::threads;
 use crate::labels::{Order, Table};
 use crate::model::{Labels, TensorBlock, TensorMap};
 use crate::ops::{self, Axis, DifferentKeys};
@@ -84,5 +85,6 @@ pub fn collate(
     different_keys: DifferentKeys,
     add_dimension: Option<&str>,
 ) -> Result<Data> {
-    joined(items, different_keys, add_dimension).context("cannot collate")
+    threads::sparingly(|| joined(items, different_keys, add_dimension))
+        .context("cannot join the samples (see `blockmap.collate`)")
 }

@@ -5,6 +5,7 @@ use super::{Content, Data, Input, Loader};
 use crate::device::{Aten, DType, Device, Tensor};
 use crate::error::{Context, Result, require};
 use crate::format::layout::Dialect;
+use crate::host::threads;
 use crate::model::Origin;
 
 /// The stored form of labels, a block or a map.
@@ -66,7 +67,9 @@ impl State {
         };
         let mut loader = Loader::new(expected).origin(origin).device(device);
         loader.dialect = Dialect { keeps_order: true, hollow };
-        let data = loader.load(Input::Buffer(&self.buffer)).context("cannot unpickle")?;
+        // This is also how a batch arrives from a worker.
+        let data = threads::sparingly(|| loader.load(Input::Buffer(&self.buffer)));
+        let data = data.context("cannot unpickle")?;
         let blocks = data.all_blocks();
         for &index in &self.requires_grad {
             let block = blocks[crate::error::position(index, blocks.len(), "arrays")?];

@@ -100,7 +100,9 @@ def test_an_added_dimension_tells_repeated_items_apart(seed, size):
 
 @pytest.mark.parametrize("part", [lambda x: x, lambda x: x[0], lambda x: x[0].samples])
 def test_samples_that_collide_are_refused(part):
-    with pytest.raises(ValueError, match=r"cannot collate.*`add_dimension`.*\(system=4, atom=0\)"):
+    with pytest.raises(
+        ValueError, match=r"blockmap\.collate.*`add_dimension`.*\(system=4, atom=0\)"
+    ):
         list(DataLoader([part(item(4))] * 2, 2))
 
 
@@ -154,7 +156,7 @@ class Mixed(Dataset):
             "parts": (tensor[1], [tensor[1].samples]),
             "raw": script(identity)(tensor),
             "numpy": tensor.to(array_backend="numpy"),
-            "large": blockmap.requires_grad(item(index, width=30_000)),
+            "large": blockmap.requires_grad(item(index, width=100_000)),
             "name": str(index),
         }
 
@@ -167,7 +169,7 @@ def check_mixed(batches):
         assert_same(batch["parts"], [expected.blocks[1], [expected.blocks[1].samples]])
         assert isinstance(batch["numpy"][0].values, np.ndarray)
         assert_same(batch["numpy"].to(array_backend="torch"), expected)
-        assert_same(batch["large"], naive([item(system, width=30_000) for system in systems]))
+        assert_same(batch["large"], naive([item(system, width=100_000) for system in systems]))
         assert batch["large"][0].values.requires_grad
         assert batch["pair"].weight.tolist() == list(map(int, batch["name"])) == systems
 
@@ -213,7 +215,7 @@ def test_pin_memory(workers):
     assert batch[0].gradient("g").values.is_pinned() == torch.accelerator.is_available()
 
 
-@pytest.mark.parametrize(("blocks", "expected"), [(1, 0), (400, 1), (2000, 1)])
+@pytest.mark.parametrize(("blocks", "expected"), [(100, 0), (1000, 1), (3000, 1)])
 def test_a_batch_takes_one_segment_at_most(monkeypatch, blocks, expected):
     """Each segment reaches this process as one descriptor."""
     received = []
@@ -236,7 +238,7 @@ def test_more_items_than_file_descriptors(method):
     source = f"""
         import resource, torch, support
         resource.setrlimit(resource.RLIMIT_NOFILE, (100, 100))
-        items = [support.block_of(torch.ones(1, 40_000), [i]) for i in range(150)]
+        items = [support.block_of(torch.ones(1, 140_000), [i]) for i in range(150)]
         options = dict(num_workers=1, multiprocessing_context="{method}")
         batches = list(torch.utils.data.DataLoader(items, 1, **options))
         support.assert_same([b.values for b in batches], [b.values for b in items])

@@ -23,6 +23,7 @@ from support import (
     script,
     to_bytes,
 )
+from torch._subclasses.fake_tensor import FakeTensorMode
 
 import blockmap
 from blockmap import Labels, TensorMap
@@ -317,6 +318,15 @@ def test_every_loader_takes_a_device(path, device):
         ]:
             assert loaded.device == expected.device
             assert stored(loaded) == stored(expected)
+
+
+@pytest.mark.parametrize("mmap", [False, True])
+def test_every_array_is_moved_to_a_fake_gpu(path, mmap):
+    large_map().save(path)
+    with FakeTensorMode(allow_non_fake_inputs=True):
+        loaded = blockmap.load(path, device="cuda:0", mmap=mmap)
+    parts = [loaded.keys, loaded[2].samples, loaded[2].values, loaded[2].gradient("g").values]
+    assert {part.device for part in parts} == {torch.device("cuda:0")}
 
 
 def test_impossible_devices(path):
