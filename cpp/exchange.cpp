@@ -1,4 +1,6 @@
 // The torch side of src/device/exchange.rs.
+#include <ATen/Context.h>
+#include <ATen/ops/empty_like.h>
 #include <c10/core/impl/VirtualGuardImpl.h>
 
 #include "generated/src/device/ffi.rs.h"
@@ -46,9 +48,18 @@ Owned* adopt_array(rust::Box<Imported> owner, size_t address, size_t bytes,
     return new Owned(std::move(tensor));
 }
 
-void synchronize(Device device) {
-    const auto where = to_torch(resolve_device(device)); // Resolving initialises the device.
-    c10::impl::VirtualGuardImpl(where.type()).synchronizeDevice(where.index());
+size_t current_stream(Device device) {
+    const auto where = to_torch(device);
+    at::globalContext().lazyInitDevice(where.type());
+    const auto stream = c10::impl::VirtualGuardImpl(where.type()).getStream(where);
+    return reinterpret_cast<size_t>(stream.native_handle());
+}
+
+bool is_pinned(const at::Tensor& tensor) { return tensor.is_pinned(); }
+
+// Torch's own `pin_memory` keeps the strides, and so refuses an expanded tensor.
+Owned* pinned_copy(const at::Tensor& tensor) {
+    return new Owned(at::empty_like(tensor, tensor.options().pinned_memory(true)).copy_(tensor));
 }
 
 } // namespace blockmap::detail

@@ -66,7 +66,10 @@ std::unique_ptr<Storage> pin_storage(const at::Tensor& tensor, size_t& address, 
 Owned* adopt_array(rust::Box<Imported> owner, size_t address, size_t bytes,
                    rust::Slice<const int64_t> shape, rust::Slice<const int64_t> strides,
                    int8_t dtype, Device device);
-void synchronize(Device device);
+// The handle of the stream on which torch runs this thread's work. Initialises the device.
+size_t current_stream(Device device);
+bool is_pinned(const at::Tensor& tensor);
+Owned* pinned_copy(const at::Tensor& tensor);
 
 bool is_grad_enabled();
 void set_grad_enabled(bool enabled);

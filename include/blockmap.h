@@ -7,6 +7,10 @@
  * fails: its deleter runs once, after its last user is gone, on any thread. One that is returned
  * belongs to the caller, who must call its deleter. Its definition is in any dlpack.h of
  * version 1, such as torch's <ATen/dlpack.h>.
+ *
+ * CUDA memory that is passed in is used after all the work that its device has at that moment.
+ * CUDA memory that is returned is ready for the legacy default stream, unless another is named.
+ * Either is released only after the work that was queued when its last user went.
  */
 #ifndef BLOCKMAP_H
 #define BLOCKMAP_H
@@ -75,6 +79,10 @@ blockmap_status blockmap_labels_position(const blockmap_object* labels, const in
 /* The values of a block, or the int32 entries of labels (read-only), without a copy. */
 blockmap_status blockmap_values(const blockmap_object* object,
                                 struct DLManagedTensorVersioned** values);
+/* The same, for use on `stream`: a cudaStream_t of the block's device, or (void*)-1 if the caller
+ * does its own waiting. It is ignored for host memory, where the entries of labels always are. */
+blockmap_status blockmap_values_on_stream(const blockmap_object* object, void* stream,
+                                          struct DLManagedTensorVersioned** values);
 
 /* ---- Blocks ---- */
 

@@ -37,6 +37,18 @@ c10::IValue call(size_t row, std::initializer_list<c10::IValue> arguments) {
 
 PyObject* interned(const char* text) { return checked(PyUnicode_InternFromString(text)).release(); }
 
+// The names of the keyword arguments of a vector call.
+PyObject* keywords(std::initializer_list<const char*> names) {
+    if (names.size() == 0) {
+        return nullptr;
+    }
+    auto* tuple = checked(PyTuple_New(std::ssize(names))).release();
+    for (Py_ssize_t index = 0; const char* name : names) {
+        PyTuple_SET_ITEM(tuple, index++, interned(name));
+    }
+    return tuple;
+}
+
 // From here on Rust owns the struct, even if it refuses it.
 c10::IValue import_struct(void* pointer, bool is_versioned) {
     static const auto row = private_row("import");
@@ -73,15 +85,53 @@ const DLPackExchangeAPI* exchange_table(PyObject* object) {
     return reinterpret_cast<const DLPackExchangeAPI*>(header);
 }
 
-Reference ask_for_capsule(PyObject* object) {
+// NumPy is optional, and if it was never imported there is no such array.
+bool is_numpy_array(PyObject* object) {
+    static auto* const name = interned("numpy");
+    static PyObject* ndarray = nullptr;
+    if (ndarray == nullptr) {
+        if (const Reference numpy{PyImport_GetModule(name)}) {
+            ndarray = checked(PyObject_GetAttrString(numpy.get(), "ndarray")).release();
+        }
+    }
+    return ndarray != nullptr &&
+           PyObject_TypeCheck(object, reinterpret_cast<PyTypeObject*>(ndarray));
+}
+
+// The stream on which the memory of a producer will be used, or None if it is on the host.
+c10::IValue stream_for(PyObject* object) {
+    static auto* const method = interned("__dlpack_device__");
+    static const auto row = private_row("stream_for");
+    if (is_numpy_array(object) || PyObject_HasAttr(object, method) == 0) {
+        return {};
+    }
+    const auto device = checked(PyObject_CallMethodNoArgs(object, method));
+    long long kind = 0, id = 0;
+    if (PyArg_Parse(device.get(), "(LL):__dlpack_device__", &kind, &id) == 0) {
+        throw Raised{};
+    }
+    return call(row, {static_cast<int64_t>(kind), static_cast<int64_t>(id)});
+}
+
+c10::IValue produced_on(c10::IValue array, const c10::IValue& stream) {
+    static const auto row = private_row("produced_on");
+    return stream.isNone() ? array : call(row, {array, stream});
+}
+
+Reference ask_for_capsule(PyObject* object, const c10::IValue& stream) {
     static auto* const method = interned("__dlpack__");
-    static auto* const keywords = checked(PyTuple_Pack(1, interned("max_version"))).release();
     static auto* const version = checked(Py_BuildValue("(ii)", 1, 3)).release();
-    const std::array arguments = {object, version};
-    auto* capsule = PyObject_VectorcallMethod(method, arguments.data(), 1, keywords);
+    // By whether a stream is passed.
+    static const std::array newer = {keywords({"max_version"}),
+                                     keywords({"stream", "max_version"})};
+    static const std::array older = {keywords({}), keywords({"stream"})};
+    const bool has_stream = !stream.isNone();
+    const auto handle = has_stream ? checked(PyLong_FromLongLong(stream.toInt())) : Reference();
+    const std::array arguments = {object, has_stream ? handle.get() : version, version};
+    auto* capsule = PyObject_VectorcallMethod(method, arguments.data(), 1, newer[has_stream]);
     if (capsule == nullptr && PyErr_ExceptionMatches(PyExc_TypeError) != 0) {
-        PyErr_Clear(); // An older producer has no such keyword.
-        capsule = PyObject_CallMethodNoArgs(object, method);
+        PyErr_Clear(); // An older producer has no `max_version`.
+        capsule = PyObject_VectorcallMethod(method, arguments.data(), 1, older[has_stream]);
     }
     auto result = checked(capsule);
     if (!PyCapsule_CheckExact(capsule)) {
@@ -101,26 +151,24 @@ c10::IValue import_object(PyObject* object) {
     }
     const auto* exchange = exchange_table(object);
     if (exchange == nullptr || exchange->managed_tensor_from_py_object_no_sync == nullptr) {
-        return import_capsule(ask_for_capsule(object).get());
+        const auto stream = stream_for(object);
+        return produced_on(import_capsule(ask_for_capsule(object, stream).get()), stream);
     }
     DLManagedTensorVersioned* managed = nullptr;
     if (exchange->managed_tensor_from_py_object_no_sync(object, &managed) != 0) {
         throw Raised{};
     }
-    return import_struct(managed, true);
-}
-
-// NumPy is optional, and if it was never imported there is no such array.
-bool is_numpy_array(PyObject* object) {
-    static auto* const name = interned("numpy");
-    static PyObject* ndarray = nullptr;
-    if (ndarray == nullptr) {
-        if (const Reference numpy{PyImport_GetModule(name)}) {
-            ndarray = checked(PyObject_GetAttrString(numpy.get(), "ndarray")).release();
-        }
+    auto array = import_struct(managed, true);
+    // The table orders nothing, but says on which stream the producer works.
+    const auto device = managed->dl_tensor.device;
+    if (device.device_type != kDLCUDA || exchange->current_work_stream == nullptr) {
+        return array;
     }
-    return ndarray != nullptr &&
-           PyObject_TypeCheck(object, reinterpret_cast<PyTypeObject*>(ndarray));
+    void* stream = nullptr;
+    if (exchange->current_work_stream(device.device_type, device.device_id, &stream) != 0) {
+        throw Raised{};
+    }
+    return produced_on(std::move(array), reinterpret_cast<int64_t>(stream));
 }
 
 Reference attribute(PyObject* object, const char* name) {

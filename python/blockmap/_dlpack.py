@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import sys
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +12,9 @@ from ._library import native
 from ._object import Handle
 
 _array = native.Array
+
+# CUDA memory is released on another thread, which must not call Python while that shuts down.
+atexit.register(native.ops.finish_releases, None)
 
 
 class Array(Handle):

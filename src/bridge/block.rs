@@ -103,6 +103,7 @@ pub const METHODS: &[Row] = &[
             this.to(target([first, second], dtype, device, non_blocking, [backend, alias])?)?
         }
     ),
+    row!(Method, "pin_memory() -> TensorBlock", |this: Block| this.pin_memory()?),
     row!(Quick, "_arrays() -> Tensor[]", |this: Block| arrays(std::slice::from_ref(&this))?),
     row!(
         Method,

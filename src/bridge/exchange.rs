@@ -4,11 +4,13 @@ use std::ffi::c_void;
 use std::ptr::NonNull;
 use std::sync::Arc;
 
+use crate::device::cuda::{self, Stream};
 use crate::device::{DType, Device, Request, Tensor};
 use crate::dlpack::{self, Array, Form, Managed};
 use crate::error::{Kind, Result, fail};
 use crate::io::Data;
 use crate::model::{Origin, Source};
+use crate::ops::CudaExecutor;
 use crate::script::*;
 
 fn pointer(address: i64) -> Result<NonNull<c_void>> {
@@ -33,23 +35,30 @@ fn pair(value: &Value) -> Result<Option<[i64; 2]>> {
     }
 }
 
+fn narrow([kind, id]: [i64; 2]) -> dlpack::Device {
+    dlpack::Device { kind: kind.try_into().unwrap_or(0), id: id.try_into().unwrap_or(-1) }
+}
+
 /// Reads `[stream, max_version, dl_device, copy, alignment]`.
 fn request(options: &Value, is_torch: bool) -> Result<Request> {
     let View::Sequence([stream, version, device, copy, alignment]) = options.view() else {
         return Err(options.mismatch("the options of an export"));
     };
-    let narrow = |[kind, id]: [i64; 2]| dlpack::Device {
-        kind: kind.try_into().unwrap_or(0),
-        id: id.try_into().unwrap_or(-1),
-    };
-    Ok(Request {
-        stream: stream.get()?,
-        major_version: pair(version)?.map(|[major, _]| major),
-        device: pair(device)?.map(narrow),
-        copy: copy.get()?,
-        alignment: alignment.get()?,
-        is_torch,
-    })
+    let mut request = Request::new(pair(version)?.map(|[major, _]| major));
+    request.device = pair(device)?.map(narrow);
+    (request.copy, request.alignment, request.is_torch) = (copy.get()?, alignment.get()?, is_torch);
+    // SAFETY: the protocol obliges the consumer to name a stream that exists.
+    Ok(unsafe { request.on_stream(stream.get()?) })
+}
+
+/// `array`, which is ready on the stream with this handle if it is on a device.
+fn produced_on(array: &Array, handle: i64) -> Result<Array> {
+    if !array.device().has_streams() {
+        return Ok(array.clone());
+    }
+    // SAFETY: the extension passes torch's current stream, or that of the producer.
+    let stream = unsafe { Stream::from_handle(Device::of(array), handle as usize) };
+    cuda::produced_on(array, stream)
 }
 
 fn origin_of(value: &Value) -> Result<Origin> {
@@ -68,6 +77,15 @@ fn integers(values: &[i64]) -> Value {
 pub const EXTENSION: &[Row] = &[
     row!(Extension, "import(int address, bool versioned)", |address: i64, versioned: bool| {
         ArrayObject::new(Array::import(take_over(address, versioned)?)?, Origin::TORCH)
+    }),
+    // What to pass to the `__dlpack__` of a producer on this device.
+    row!(Extension, "stream_for(int kind, int id)", |kind: i64, id: i64| {
+        let device = narrow([kind, id]);
+        let stream = || device.check().and_then(|()| Stream::current(Device::from_dlpack(device)));
+        device.has_streams().then(stream).transpose()?.map(Stream::handle)
+    }),
+    row!(Extension, "produced_on(Array array, int stream)", |this: &ArrayObject, stream: i64| {
+        ArrayObject::new(produced_on(&this.array, stream)?, this.origin)
     }),
     row!(Extension, "import_tensor(Tensor tensor)", |tensor: Tensor| {
         ArrayObject::new(tensor.to_dlpack()?, Origin::TORCH)
@@ -118,6 +136,11 @@ pub const FUNCTIONS: &[Row] = &[
     row!(Python, "register_origin(str name)", |name: &str| i64::from(Origin::register(name)?.id())),
     row!(Python, "origin_name(int origin)", |id: i64| Origin::from_id(id)?.name().to_str()?),
     row!(Python, "origin_of(Any data)", |data: &Value| i64::from(origin_of(data)?.id())),
+    row!(Python, "cuda_executor(NoneType unused)", |_: &Value| CudaExecutor::current()?.name()),
+    row!(Python, "select_cuda_executor(str name)", |name: &str| {
+        CudaExecutor::from_name(name)?.select()
+    }),
+    row!(Python, "finish_releases(NoneType unused)", |_: &Value| cuda::finish_releases()),
     row!(Python, "from_c(int handle)", |address: i64| {
         // SAFETY: the function that forwards this says that the handle must be live.
         unsafe { pointer(address)?.cast::<Data>().as_ref() }.clone()

@@ -158,6 +158,7 @@ pub const LABELS: &[Row] = &[
             this.to(device.unwrap_or(this.device()), backend.0)?
         }
     ),
+    row!(Method, "pin_memory() -> Labels", |this: &Labels| this.pin_memory()?),
     row!(Method, "union(Labels other) -> Labels", |this: &Labels, other: &Labels| {
         let (left, right) = this.tables_with(other)?;
         this.with_table(left.union(right)?.0)

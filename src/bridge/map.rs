@@ -188,6 +188,7 @@ pub const METHODS: &[Row] = &[
             this.to(target([first, second], dtype, device, non_blocking, [backend, alias])?)?
         }
     ),
+    row!(Method, "pin_memory() -> TensorMap", |this: Map| this.pin_memory()?),
     row!(Method, "__add__(Any other) -> TensorMap", |this: TensorMap, other: Operand| {
         ops::add(this, other, DifferentKeys::Error)?
     }),

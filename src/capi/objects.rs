@@ -85,13 +85,29 @@ pub unsafe extern "C" fn blockmap_labels_position(
 
 #[unsafe(no_mangle)]
 pub extern "C" fn blockmap_values(object: Handle<'_>, values: Out<*mut c_void>) -> Status {
+    export(object, Request::new(Some(1)), values)
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn blockmap_values_on_stream(
+    object: Handle<'_>,
+    stream: *mut c_void,
+    values: Out<*mut c_void>,
+) -> Status {
+    let is_on_device = matches!(object.block(), Ok(block) if block.device().is_cuda());
+    let stream = (is_on_device && !stream.is_null()).then_some(stream as i64);
+    // SAFETY: the header asks for a stream that exists.
+    export(object, unsafe { Request::new(Some(1)).on_stream(stream) }, values)
+}
+
+fn export(object: Handle<'_>, request: Request, values: Out<*mut c_void>) -> Status {
     status(|| {
         let array = match object.data()? {
             Data::Labels(labels) => labels.to_dlpack()?,
             Data::Block(block) => block.array().to_dlpack()?,
             other => return mismatch("Labels or a TensorBlock", other),
         };
-        let managed = Request { major_version: Some(1), ..Request::default() }.serve(&array)?;
+        let managed = request.serve(&array)?;
         values.set(|| managed.into_raw().as_ptr())
     })
 }

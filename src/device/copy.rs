@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use smallvec::{SmallVec, smallvec};
 
-use super::{Access, Blank, Fill, Layout, Tensor};
+use super::{Access, Blank, DType, Fill, Layout, Tensor};
 use crate::error::Result;
 use crate::host::threads;
 use crate::plan::Positions;
@@ -71,6 +71,17 @@ impl<'a> Piece<'a> {
     pub fn layout(&self) -> &Layout {
         &self.layout
     }
+
+    /// Asserts what makes raw copies into such an output sound; the plans are built so that it holds.
+    #[inline]
+    pub(super) fn check(&self, shape: &[usize], dtype: DType) {
+        let (layout, middle) = (&self.layout, 1..shape.len() - 1);
+        assert!(layout.dtype == dtype && layout.shape.len() == shape.len());
+        assert!(layout.shape[middle.clone()] == shape[middle]);
+        assert!(self.from.fits(&layout.shape) && self.to.fits(shape));
+        assert!(self.from.rows.len() == self.to.rows.len());
+        assert!(self.from.columns.len() == self.to.columns.len());
+    }
 }
 
 /// Bytes that are adjacent both in the source and in the output.
@@ -125,13 +136,8 @@ impl<'a> Reader<'a> {
     fn new(piece: &'a Piece<'_>, output: &Blank) -> Reader<'a> {
         let (layout, shape, size) = (&piece.layout, output.shape(), output.dtype().size());
         let middle = 1..shape.len() - 1;
-        // These make the raw copies sound; the plans are built so that they hold.
-        assert!(layout.access == Access::Direct && layout.dtype == output.dtype());
-        assert!(layout.shape.len() == shape.len());
-        assert!(layout.shape[middle.clone()] == shape[middle.clone()]);
-        assert!(piece.from.fits(&layout.shape) && piece.to.fits(shape));
-        assert!(piece.from.rows.len() == piece.to.rows.len());
-        assert!(piece.from.columns.len() == piece.to.columns.len());
+        assert!(layout.access == Access::Direct);
+        piece.check(shape, output.dtype());
 
         let axes = middle.map(|axis| (shape[axis], layout.strides[axis] * size));
         let axes: SmallVec<[_; 4]> = axes.filter(|&(len, _)| len != 1).collect();

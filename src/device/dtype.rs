@@ -129,6 +129,17 @@ impl Device {
     /// The device of tensors that have a shape and no data.
     pub const META: Device = Device { kind: 14, index: -1 };
 
+    /// Whether this is a CUDA device.
+    pub fn is_cuda(self) -> bool {
+        self.kind == Device::CUDA
+    }
+
+    /// Fails unless memory here can be pinned.
+    pub fn check_pinnable(self) -> Result<()> {
+        require!(self == Device::CPU, Value, "only memory on the CPU can be pinned, got {self}");
+        Ok(())
+    }
+
     /// The device written as in `torch.device(name)`.
     pub fn parse(name: &str) -> Result<Device> {
         ffi::parse_device(name).map_err(|error| Kind::Value.error(error))

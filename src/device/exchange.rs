@@ -3,6 +3,7 @@
 //! Torch's own conversion is not used: it exports negated views with the wrong sign, lets `resize_`
 //! move an exported buffer, and imports read-only memory as writable.
 
+use super::cuda::{self, Stream};
 use super::{Access, Aten, DType, Device, Tensor, ffi, isolated};
 use crate::dlpack::{self, Array, DataType, Description, Element, Form, Managed};
 use crate::error::{Kind, Result, fail, require};
@@ -31,9 +32,14 @@ impl Device {
 
     /// The device of a tensor over the memory of `array`.
     pub fn of(array: &Array) -> Device {
-        match array.device() {
-            device if device.is_host() => Device::CPU,
-            device => Device { kind: Device::CUDA, index: device.id as i8 },
+        Device::from_dlpack(array.device())
+    }
+
+    /// The device of a tensor over memory on `device`, which has been checked.
+    pub(crate) fn from_dlpack(device: dlpack::Device) -> Device {
+        match device.is_host() {
+            true => Device::CPU,
+            false => Device { kind: Device::CUDA, index: device.id as i8 },
         }
     }
 }
@@ -45,14 +51,6 @@ impl DType {
         DType::from_name(name)
             .ok_or_else(|| Kind::Buffer.error(format!("this torch has no {name}")))
     }
-}
-
-/// Waits until the device has done all its work, so that any stream can use its memory.
-fn settle(array: &Array) -> Result<()> {
-    if !array.device().is_host() {
-        ffi::synchronize(Device::of(array))?;
-    }
-    Ok(())
 }
 
 impl Tensor {
@@ -72,24 +70,33 @@ impl Tensor {
 
     /// Like [`Tensor::from_dlpack`], but shares read-only memory too. The result must only be read.
     pub(crate) fn viewing(array: &Array) -> Result<Tensor> {
+        let (dtype, is_host) = (DType::of(array)?, array.device().is_host());
         if !array.suits_torch() {
-            return Tensor::viewing(&array.copy_on_host(0)?);
+            return if is_host {
+                Tensor::viewing(&array.copy_on_host(0)?)
+            } else {
+                gathered(array)
+            };
         }
+        Tensor::adopting(array, array.address(), array.shape(), array.strides(), dtype)
+    }
+
+    /// A tensor that starts at `address` and reaches as far as `array` does, for use on torch's
+    /// current stream.
+    fn adopting(
+        array: &Array,
+        address: usize,
+        shape: &[i64],
+        strides: &[i64],
+        dtype: DType,
+    ) -> Result<Tensor> {
         array.check_owned()?;
-        settle(array)?;
-        let (dtype, device, owner) =
-            (DType::of(array)?, Device::of(array), Box::new(Imported(array.clone())));
-        let (address, bytes) = (array.address(), array.span().len());
-        let tensor = ffi::adopt_array(
-            owner,
-            address,
-            bytes,
-            array.shape(),
-            array.strides(),
-            dtype.0,
-            device,
-        );
-        Ok(Tensor::own(tensor?))
+        let (device, bytes) = (Device::of(array), array.span().len());
+        let owner = Box::new(Imported(match device.is_cuda() {
+            true => cuda::lend(array, Some(Stream::current(device)?))?,
+            false => array.clone(),
+        }));
+        Ok(Tensor::own(ffi::adopt_array(owner, address, bytes, shape, strides, dtype.0, device)?))
     }
 
     /// An array that shares this tensor's memory, unless that has to be conjugated or negated
@@ -128,13 +135,31 @@ impl Tensor {
             device,
             is_read_only: false,
         };
-        if is_owned {
+        let array = match is_owned {
             // SAFETY: the layout is inside the storage, which can no longer be resized.
-            return unsafe { Array::new(description, storage) };
-        }
-        // SAFETY: whoever made a tensor over borrowed memory keeps that alive while it is used.
-        unsafe { Array::borrowed(description) }
+            true => unsafe { Array::new(description, storage) },
+            // SAFETY: whoever made a tensor over borrowed memory keeps that alive while it is used.
+            false => unsafe { Array::borrowed(description) },
+        };
+        if device.is_host() { array } else { cuda::made_by_torch(array?) }
     }
+}
+
+/// A dense copy of a device array with negative strides or misaligned numbers. Torch can view its
+/// bytes, from the lowest address on.
+fn gathered(array: &Array) -> Result<Tensor> {
+    let size = array.data_type().size() as i64;
+    let shape = [array.shape(), &[size]].concat();
+    let strides = array.shape().iter().zip(array.strides());
+    let strides = strides.map(|(&len, stride)| if len > 1 { stride.abs() * size } else { 0 });
+    let strides: Vec<i64> = strides.chain([1]).collect();
+    let reversed = (0..).zip(array.strides()).filter(|(_, stride)| **stride < 0);
+    let reversed: Vec<i64> = reversed.map(|(axis, _)| axis).collect();
+    isolated(|| {
+        let bytes = Tensor::adopting(array, array.span().start, &shape, &strides, DType::U8)?;
+        let bytes = bytes.f_flip(reversed).aten()?.f_reshape([-1]).aten()?;
+        bytes.view_as_dtype(DType::of(array)?)?.into_shape(bytemuck::cast_slice(array.shape()))
+    })
 }
 
 /// A dense, writable copy on the same device.
@@ -150,8 +175,8 @@ fn copy_of(array: &Array, alignment: usize) -> Result<Array> {
 /// What a consumer asks of `__dlpack__`.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Request {
-    /// The stream on which it will use the data.
-    pub stream: Option<i64>,
+    /// The CUDA stream on which it will use the data; see [`Request::on_stream`].
+    stream: Option<i64>,
     /// The newest major version that it knows; without one, it gets the legacy struct.
     pub major_version: Option<i64>,
     /// Where it wants the data.
@@ -165,6 +190,37 @@ pub struct Request {
 }
 
 impl Request {
+    /// The request of a consumer that knows this major version of DLPack, if any.
+    pub fn new(major_version: Option<i64>) -> Request {
+        Request { major_version, ..Request::default() }
+    }
+
+    /// The same request for a CUDA stream: `None` or 1 for the legacy default one, 2 for the
+    /// per-thread default one, -1 if the consumer does its own waiting, or else a handle.
+    ///
+    /// # Safety
+    ///
+    /// A handle must be that of a stream which exists while the request is served.
+    pub unsafe fn on_stream(self, stream: Option<i64>) -> Request {
+        Request { stream, ..self }
+    }
+
+    /// `array`, which is on a device, once the consumer's stream waits for it.
+    fn lend(&self, array: &Array) -> Result<Array> {
+        let device = Device::of(array);
+        let stream = match self.stream {
+            Some(-1) => None,
+            // Torch names no stream for managed memory. Others that name none may be on the host.
+            None if self.is_torch => Some(Stream::current(device)?),
+            None if array.device().kind == dlpack::Device::CUDA_MANAGED => {
+                cuda::wait_on_host(array).and(Ok(None))?
+            }
+            // SAFETY: promised to `on_stream`.
+            handle => Some(unsafe { Stream::from_handle(device, handle.unwrap_or(1) as usize) }),
+        };
+        cuda::lend(array, stream)
+    }
+
     fn check(&self, target: dlpack::Device) -> Result<()> {
         let alignment = self.alignment;
         require!(
@@ -188,7 +244,7 @@ impl Request {
     pub fn serve(&self, array: &Array) -> Result<Managed> {
         let (source, target) = (array.device(), self.device.unwrap_or(array.device()));
         require!(
-            target == source || target == dlpack::Device::CPU,
+            [source, source.ordinary(), dlpack::Device::CPU].contains(&target),
             Buffer,
             "cannot export from the DLPack device ({}, {}) to ({}, {})",
             source.kind,
@@ -211,20 +267,22 @@ impl Request {
             (!array.suits_torch() && self.is_torch, "torch cannot view its layout"),
         ];
         let reason = reasons.into_iter().find_map(|(applies, reason)| applies.then_some(reason));
-        let managed = match (self.copy, reason) {
+        // Torch refuses pinned and managed memory under those names.
+        let keeps_device = source == source.ordinary() || (target == source && !self.is_torch);
+        let (made, is_copy) = match (self.copy, reason) {
             (Some(false), Some(reason)) => fail!(Buffer, "this array must be copied: {reason}"),
-            (Some(false) | None, None) if target == source => array.export(form)?,
-            (Some(false) | None, None) => array.unpinned().export(form)?,
+            (Some(false) | None, None) if keeps_device => (None, false),
+            (Some(false) | None, None) => (Some(array.ordinary()), false),
             _ if must_download => {
                 let tensor = Tensor::viewing(array)?;
                 let host = isolated(|| tensor.convert(tensor.dtype()?, Device::CPU, false))?;
-                host.to_dlpack()?.copy_on_host(self.alignment)?.export_copy(form)
+                (Some(host.to_dlpack()?.copy_on_host(self.alignment)?), true)
             }
-            _ => copy_of(array, self.alignment)?.export_copy(form),
+            _ => (Some(copy_of(array, self.alignment)?), true),
         };
-        if self.stream != Some(-1) {
-            settle(array)?;
-        }
-        Ok(managed)
+        let array = made.as_ref().unwrap_or(array);
+        let lent = array.device().has_streams().then(|| self.lend(array)).transpose()?;
+        let array = lent.as_ref().unwrap_or(array);
+        if is_copy { Ok(array.clone().export_copy(form)) } else { array.export(form) }
     }
 }

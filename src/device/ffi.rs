@@ -123,7 +123,9 @@ mod bridge {
             dtype: i8,
             device: Device,
         ) -> Result<*mut Owned>;
-        fn synchronize(device: Device) -> Result<()>;
+        fn current_stream(device: Device) -> Result<usize>;
+        fn is_pinned(tensor: &RawTensor) -> Result<bool>;
+        fn pinned_copy(tensor: &RawTensor) -> Result<*mut Owned>;
 
         fn is_grad_enabled() -> bool;
         fn set_grad_enabled(enabled: bool);

@@ -99,11 +99,15 @@ impl Tensor {
         blank.finish().uploaded(device)
     }
 
-    /// A host tensor that holds labels or positions, moved to `device`.
+    /// A host tensor that holds labels or positions, moved to `device`. The host does not wait for
+    /// a CUDA device.
     pub fn uploaded(self, device: Device) -> Result<Tensor> {
         if device == Device::CPU {
             return Ok(self);
         }
-        isolated(|| self.convert(self.dtype()?, device, false))
+        isolated(|| match device.is_cuda() {
+            true => self.pinned_copy()?.convert(self.dtype()?, device, true),
+            false => self.convert(self.dtype()?, device, false),
+        })
     }
 }

@@ -6,6 +6,7 @@
 pub mod autograd;
 mod blank;
 pub mod copy;
+pub mod cuda;
 mod dtype;
 mod exchange;
 pub(crate) mod ffi;

@@ -127,6 +127,11 @@ impl Fill {
         }
     }
 
+    /// The bits, with the lowest first.
+    pub(super) fn words(&self) -> [u64; 2] {
+        bytemuck::cast(self.0)
+    }
+
     /// The element as a host tensor with no axes.
     pub fn to_tensor(&self, dtype: DType) -> Result<Tensor> {
         let mut blank = Blank::new(&[], dtype)?;

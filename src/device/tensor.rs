@@ -271,6 +271,16 @@ impl Tensor {
         Ok(Tensor::own(ffi::convert(self.raw(), dtype.0, device, non_blocking)?))
     }
 
+    /// Whether the elements are in pinned host memory.
+    pub fn is_pinned(&self) -> Result<bool> {
+        Ok(ffi::is_pinned(self.raw())?)
+    }
+
+    /// A copy of a host tensor in pinned memory, which torch keeps until transfers from it are done.
+    pub fn pinned_copy(&self) -> Result<Tensor> {
+        Ok(Tensor::own(ffi::pinned_copy(self.raw())?))
+    }
+
     /// The same bytes read as another dtype, outside autograd.
     pub fn view_as_dtype(&self, dtype: DType) -> Result<Tensor> {
         Ok(Tensor::own(ffi::view_as_dtype(self.raw(), dtype.0)?))

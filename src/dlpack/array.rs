@@ -71,6 +71,7 @@ struct Inner<O: ?Sized> {
     description: Description,
     span: Range<usize>,
     is_borrowed: bool,
+    note: Option<Arc<dyn Any + Send + Sync>>,
     _owner: O,
 }
 
@@ -103,7 +104,7 @@ impl Array {
         owner: impl Any + Send + Sync,
     ) -> Result<Array> {
         let span = description.check()?;
-        Ok(Array(Arc::new(Inner { description, span, is_borrowed, _owner: owner })))
+        Ok(Array(Arc::new(Inner { description, span, is_borrowed, note: None, _owner: owner })))
     }
 
     /// Takes over `values`, in the order of a dense array of `shape`, without copying them.
@@ -145,7 +146,7 @@ impl Array {
         Array::checked(managed.describe()?, false, managed)
     }
 
-    /// A struct that shares the memory.
+    /// A struct that shares the memory. It orders no CUDA streams; `device::Request` does.
     pub fn export(&self, form: Form) -> Result<Managed> {
         self.check_owned()?;
         if form == Form::Legacy && self.is_read_only() {
@@ -173,13 +174,27 @@ impl Array {
     fn derived(
         &self,
         extra: impl Any + Send + Sync,
-        change: impl FnOnce(&mut Description),
+        change: impl FnOnce(&mut Inner<dyn Any + Send + Sync>),
     ) -> Array {
-        let Inner { description, span, is_borrowed, .. } = &*self.0;
-        let (mut description, span, is_borrowed) =
-            (description.clone(), span.clone(), *is_borrowed);
-        change(&mut description);
-        Array(Arc::new(Inner { description, span, is_borrowed, _owner: (self.clone(), extra) }))
+        let mut inner = Inner {
+            description: self.0.description.clone(),
+            span: self.span(),
+            is_borrowed: self.0.is_borrowed,
+            note: self.0.note.clone(),
+            _owner: (self.clone(), extra),
+        };
+        change(&mut inner);
+        Array(Arc::new(inner))
+    }
+
+    /// The same array with `note`, in which the code for a device says when the content is ready.
+    pub fn with_note(&self, note: impl Any + Send + Sync) -> Array {
+        self.derived((), |inner| inner.note = Some(Arc::new(note)))
+    }
+
+    /// The note, if there is one of this type.
+    pub fn note<T: Any>(&self) -> Option<&T> {
+        self.0.note.as_deref()?.downcast_ref()
     }
 
     /// The same array, which also keeps `extra` alive.
@@ -189,13 +204,12 @@ impl Array {
 
     /// The same array, which consumers must not write to.
     pub fn read_only(&self) -> Array {
-        self.derived((), |description| description.is_read_only = true)
+        self.derived((), |inner| inner.description.is_read_only = true)
     }
 
-    /// The same array, described as ordinary memory if it is in pinned memory.
-    pub fn unpinned(&self) -> Array {
-        let device = if self.device().is_host() { Device::CPU } else { self.device() };
-        self.derived((), |description| description.device = device)
+    /// The same array, described as ordinary memory if it is pinned or managed.
+    pub fn ordinary(&self) -> Array {
+        self.derived((), |inner| inner.description.device = self.device().ordinary())
     }
 
     /// Where the first element is.
@@ -239,10 +253,11 @@ impl Array {
     }
 
     /// Whether torch can use the memory as it is. It has no negative strides, and its kernels
-    /// assume that numbers are aligned.
+    /// assume that numbers are aligned; on a GPU, complex ones as a whole.
     pub fn suits_torch(&self) -> bool {
         let DataType { code, .. } = self.data_type();
-        let number = self.data_type().size() / if code == 5 { 2 } else { 1 };
+        let number =
+            self.data_type().size() / if code == 5 && self.device().is_host() { 2 } else { 1 };
         self.is_aligned(number) && self.strides().iter().all(|&stride| stride >= 0)
     }
 }

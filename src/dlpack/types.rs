@@ -98,16 +98,28 @@ impl Device {
     /// The kind of a CUDA device.
     pub const CUDA: u32 = 2;
     const CUDA_PINNED: u32 = 3;
-    const CUDA_MANAGED: u32 = 13;
+    /// The kind of memory that both the host and CUDA devices can read.
+    pub const CUDA_MANAGED: u32 = 13;
 
     /// Whether the host can read the memory without waiting for a device.
     pub fn is_host(self) -> bool {
         matches!(self.kind, 1 | Device::CUDA_PINNED)
     }
 
-    pub(super) fn check(self) -> Result<()> {
+    /// Whether streams order the work on the memory.
+    pub fn has_streams(self) -> bool {
+        matches!(self.kind, Device::CUDA | Device::CUDA_MANAGED)
+    }
+
+    /// The CPU for pinned memory, and the CUDA device for managed memory.
+    pub fn ordinary(self) -> Device {
+        if self.is_host() { Device::CPU } else { Device { kind: Device::CUDA, ..self } }
+    }
+
+    /// Fails for devices that blockmap cannot use.
+    pub fn check(self) -> Result<()> {
         let Device { kind, id } = self;
-        let is_known = self.is_host() || matches!(kind, Device::CUDA | Device::CUDA_MANAGED);
+        let is_known = self.is_host() || self.has_streams();
         if !is_known || i8::try_from(id).is_err() || id < 0 {
             fail!(
                 Buffer,

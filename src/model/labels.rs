@@ -3,6 +3,7 @@
 use std::sync::{Arc, OnceLock};
 
 use super::Origin;
+use super::transit::Transit;
 use crate::device::{Access, Aten, DType, Device, Tensor, isolated};
 use crate::dlpack::Array;
 use crate::error::{Result, fail, position, require};
@@ -34,6 +35,7 @@ struct Inner {
     table: OnceLock<Table>,
     /// The entries on a device other than the CPU. It is never handed out.
     tensor: OnceLock<Tensor>,
+    transit: Transit,
 }
 
 /// Named, unique rows of 32-bit integers that describe an axis of a block, or the keys of a map.
@@ -55,8 +57,13 @@ impl Labels {
 
     /// The entries of `table`, at `home`.
     pub fn on(table: Table, home: Home) -> Labels {
-        let (names, len) = (table.names().clone(), table.len());
-        Labels(Arc::new(Inner { names, len, home, table: table.into(), tensor: OnceLock::new() }))
+        Labels::in_transit(table, home, Transit::default())
+    }
+
+    #[inline]
+    fn in_transit(table: Table, home: Home, transit: Transit) -> Labels {
+        let (names, len, tensor) = (table.names().clone(), table.len(), OnceLock::new());
+        Labels(Arc::new(Inner { names, len, home, table: table.into(), tensor, transit }))
     }
 
     /// Labels with a copy of the rows of `values`, on its device. With `assume_unique`, the rows
@@ -93,7 +100,8 @@ impl Labels {
         if unread {
             let copy = private_copy(&values.convert(DType::I32, device, false)?)?;
             let (table, tensor) = (OnceLock::new(), copy.into());
-            return Ok(Labels(Arc::new(Inner { names, len, home, table, tensor })));
+            let transit = Transit::written(&layout)?;
+            return Ok(Labels(Arc::new(Inner { names, len, home, table, tensor, transit })));
         }
         let build = if assume_unique { Table::promised } else { Table::new };
         Ok(Labels::on(build(names, values.host_with(layout)?.to_i32()?, len)?, home))
@@ -139,8 +147,8 @@ impl Labels {
         if self.0.table.get().is_none() {
             let tensor = self.0.tensor.get().expect("labels have a table or a tensor");
             if tensor.unwrapped()?.is_some() {
-                let table =
-                    Table::promised(self.names().clone(), tensor.host()?.to_i32()?, self.len())?;
+                let entries = self.0.transit.ordered(|| tensor.host()?.to_i32())?;
+                let table = Table::promised(self.names().clone(), entries, self.len())?;
                 self.0.table.get_or_init(|| table);
             }
         }
@@ -171,6 +179,11 @@ impl Labels {
 
     /// The entries as an int32 tensor on the device. Writing to it does not change the labels.
     pub fn values(&self) -> Result<Tensor> {
+        if let Some(table) = self.0.table.get()
+            && let Some(values) = self.0.transit.values(table, self.device())?
+        {
+            return Ok(values);
+        }
         if self.0.tensor.get().is_none() {
             let values = Tensor::from_table(self.table()?)?.uploaded(self.device())?;
             if self.device() == Device::CPU {
@@ -178,7 +191,7 @@ impl Labels {
             }
             self.0.tensor.get_or_init(|| values);
         }
-        private_copy(self.0.tensor.get().expect("it was just set"))
+        self.0.transit.ordered(|| private_copy(self.0.tensor.get().expect("it was just set")))
     }
 
     /// The values of one dimension.
@@ -206,7 +219,17 @@ impl Labels {
         if home == self.home() {
             return Ok(self.clone());
         }
-        Ok(Labels::on(self.table()?.clone(), home))
+        Ok(Labels::in_transit(self.table()?.clone(), home, self.0.transit.moved(device)))
+    }
+
+    /// The same labels with their entries in pinned memory, from which a device will take them.
+    pub fn pin_memory(&self) -> Result<Labels> {
+        self.device().check_pinnable()?;
+        if self.0.transit.is_pinned() {
+            return Ok(self.clone());
+        }
+        let table = self.table()?;
+        Ok(Labels::in_transit(table.clone(), self.home(), Transit::pinning(table)?))
     }
 
     /// Whether both have the same names and entries, in the same order, on whatever device.
@@ -219,6 +242,9 @@ impl Labels {
 
     /// Like [`Labels::equals`], but gives unknown entries the benefit of the doubt.
     pub(crate) fn may_equal(&self, other: &Labels) -> Result<bool> {
+        if Arc::ptr_eq(&self.0, &other.0) {
+            return Ok(true);
+        }
         match (self.known()?, other.known()?) {
             (Some(left), Some(right)) => Ok(left == right),
             _ => Ok(self.len() == other.len() && self.names() == other.names()),

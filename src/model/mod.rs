@@ -9,6 +9,7 @@ mod labels;
 mod map;
 mod memo;
 mod print;
+mod transit;
 mod values;
 
 pub use block::TensorBlock;

@@ -192,6 +192,14 @@ impl Values {
         })
     }
 
+    /// In pinned host memory: these same values if they already are.
+    pub fn pin_memory(&self) -> Result<Values> {
+        match self.tensor.is_pinned()? {
+            true => Ok(self.clone()),
+            false => Ok(Values::new(self.tensor.pinned_copy()?, self.origin)),
+        }
+    }
+
     /// With this dtype, on this device and of this origin; what does not change is shared.
     pub fn convert(
         &self,

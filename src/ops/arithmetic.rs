@@ -3,7 +3,7 @@
 
 use super::combination::{Combination, Factor, chain_rule};
 use super::metadata::{self, DifferentKeys};
-use super::{Parts, transfer};
+use super::{Parts, staging, transfer};
 use crate::device::{Aten, Tensor};
 use crate::error::{Result, require};
 use crate::model::{Draft, TensorBlock, TensorMap};
@@ -199,6 +199,8 @@ operations! {
     /// The absolute value of each element. For complex values, the result is real.
     pub fn abs(A: TensorMap) -> Result<TensorMap> {
         let is_complex = A.dtype()?.is_complex();
+        let list = |pool: &mut _| A.blocks().iter().try_for_each(|block| staging::add_gradients(pool, block));
+        let _staged = if is_complex { staging::stage(A.blocks()[0].values(), list)? } else { None };
         A.each(|block| {
             let sign = |_: &Tensor| block.values().f_sgn().aten()?.f_conj_physical().aten();
             let mut draft = curved(block, block.values().f_abs().aten()?, sign)?;

@@ -7,7 +7,8 @@ use std::borrow::Cow;
 
 use smallvec::{SmallVec, smallvec};
 
-use super::aten;
+use super::staging::Indexed;
+use super::{aten, fused};
 use crate::device::copy::{self, Piece, Region};
 use crate::device::{Access, Blank, DType, Device, Fill, Shape, Tensor, autograd};
 use crate::error::Result;
@@ -46,7 +47,7 @@ impl<'a> Assembly<'a> {
 
     /// Links `output` to the pieces that require grad, and to nothing else: a constant block stays
     /// constant, and a backward pass through one block leaves the graphs of the others.
-    fn attach(&self, output: &Tensor) -> Result<()> {
+    pub(super) fn attach(&self, output: &Tensor) -> Result<()> {
         let inputs = || self.pieces.iter().filter(|piece| piece.layout().requires_grad);
         if inputs().next().is_none() || !autograd::is_recording() {
             return Ok(());
@@ -68,6 +69,10 @@ impl<'a> Assembly<'a> {
 
     /// Makes the arrays.
     pub fn run(all: &[&Assembly<'_>]) -> Result<Vec<Tensor>> {
+        if let Some(outputs) = fused::assemble(all)? {
+            return Ok(outputs);
+        }
+        let _staged = Indexed::stage(all)?;
         let direct: Vec<_> = all.iter().filter(|one| one.access() == Access::Direct).collect();
         let mut blanks = Blank::several(direct.iter().map(|one| (&one.shape[..], one.dtype)))?;
         let outputs = blanks.iter_mut().zip(&direct);

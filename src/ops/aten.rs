@@ -1,6 +1,7 @@
 //! The executor made of ATen calls, which serves any device, fake tensors and `torch.func`.
 
 use super::assembly::Assembly;
+use super::staging;
 use crate::device::copy::Region;
 use crate::device::{Aten, DType, Device, Tensor};
 use crate::error::Result;
@@ -8,9 +9,13 @@ use crate::plan::Positions;
 
 /// `len` integers that come from labels, as an int64 tensor on `device`.
 pub fn constant(len: usize, value: impl Fn(usize) -> u32 + Sync, device: Device) -> Result<Tensor> {
+    if let Some(staged) = staging::find(len, &value, device)? {
+        return Ok(staged);
+    }
     let host = Tensor::from_positions(len, value, Device::CPU)?;
-    // This is how a constant enters a computation that is being traced.
-    host.f_lift_fresh().aten()?.convert(DType::I64, device, false)
+    // This is how a constant enters a computation that is being traced. CUDA has read pageable
+    // memory when a copy from it returns, so there is no need to wait for the stream.
+    host.f_lift_fresh().aten()?.convert(DType::I64, device, device.is_cuda())
 }
 
 /// The positions as an index for tensors on `device`.

@@ -5,7 +5,8 @@ use std::ops::Range;
 use smallvec::SmallVec;
 
 use super::kernels::{self, Kernel, Real};
-use super::{aten, metadata};
+use super::staging::Indexed;
+use super::{aten, fused, metadata};
 use crate::device::{Aten, DType, Host, Layout, Shape, Tensor, autograd};
 use crate::error::Result;
 use crate::labels::Rows;
@@ -23,13 +24,13 @@ pub enum Factor {
 
 /// The recipe for one array: `offset` plus the sum of the terms.
 pub struct Combination<'a> {
-    terms: SmallVec<[(&'a Tensor, Factor); 2]>,
-    offset: Option<f64>,
+    pub(super) terms: SmallVec<[(&'a Tensor, Factor); 2]>,
+    pub(super) offset: Option<f64>,
     /// For a gradient, its samples. Their first column picks the rows of an array factor, which
     /// then applies to each of the gradient's own components.
-    samples: Option<Rows<'a>>,
+    pub(super) samples: Option<Rows<'a>>,
     /// The array, if it exists already.
-    ready: Option<Tensor>,
+    pub(super) ready: Option<Tensor>,
 }
 
 impl<'a> Combination<'a> {
@@ -92,6 +93,10 @@ impl<'a> Combination<'a> {
 
     /// Makes the arrays.
     pub fn run(all: &[&Combination<'_>]) -> Result<Vec<Tensor>> {
+        if let Some(outputs) = fused::combine(all)? {
+            return Ok(outputs);
+        }
+        let _staged = Indexed::stage(all)?;
         let hosts = all.iter().map(|one| one.hosts()).collect::<Result<Vec<_>>>()?;
         let direct = all
             .iter()

@@ -6,7 +6,9 @@
 mod assembly;
 mod aten;
 mod combination;
+mod fused;
 mod kernels;
+mod staging;
 mod sums;
 
 // What several operations share.
@@ -22,6 +24,7 @@ mod keys;
 mod transfer;
 
 pub use axis::{Axis, Part, Parts};
+pub use fused::CudaExecutor;
 pub use keys::KeysToMove;
 pub use metadata::DifferentKeys;
 pub use transfer::Target;

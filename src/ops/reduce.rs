@@ -9,7 +9,7 @@ use super::arithmetic::curved;
 use super::combination::Combination;
 use super::planner::{Plan, Planner, Step};
 use super::sums::{self, Grouping, Sums};
-use super::Axis;
+use super::{Axis, staging};
 use crate::device::{Aten, Tensor};
 use crate::error::{Context, Result};
 use crate::host::memory;
@@ -90,12 +90,19 @@ fn reduced(blocks: &[TensorBlock], axis: Axis, names: &Names, kind: Reduction) -
         let segments = plan.segments()?;
         let counts = (0..segments.count()).map(|group| segments.members(group).len() as u32);
         let divisors = (kind != Reduction::Sum).then(|| memory::collect(counts).map(Arc::new)).transpose()?;
-        let grouping = Grouping { axis, segments, divisors };
-        let block = match kind {
-            Reduction::Sum | Reduction::Mean => Cow::Borrowed(block),
-            _ => Cow::Owned(squared_deviations(block, &grouping)?),
-        };
-        prepared.push((block, plan, grouping));
+        prepared.push((Cow::Borrowed(block), plan, Grouping { axis, segments, divisors }));
+    }
+    let mut _staged = None;
+    if matches!(kind, Reduction::Variance | Reduction::Deviation) {
+        _staged = staging::stage(blocks[0].values(), |pool| {
+            prepared.iter().try_for_each(|(block, plan, by)| {
+                staging::add_gradients(pool, block)?;
+                staging::add_draft(pool, &draft(&mut planner, block, plan, by.clone())?, kind == Reduction::Deviation)
+            })
+        })?;
+        for (block, _, grouping) in &mut prepared {
+            *block = Cow::Owned(squared_deviations(block, grouping)?);
+        }
     }
     let drafts = prepared.iter().map(|(block, plan, by)| draft(&mut planner, block, plan, by.clone()));
     let blocks = Draft::finish_all(drafts.collect::<Result<_>>()?, Sums::run)?;

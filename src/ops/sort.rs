@@ -3,7 +3,7 @@
 use super::assembly::Assembly;
 use super::gather::Gatherer;
 use super::planner::Planner;
-use super::{Part, Parts};
+use super::{Part, Parts, staging};
 use crate::error::Result;
 use crate::model::{Draft, Labels, TensorBlock, TensorMap};
 use crate::plan::{self, Direction};
@@ -17,13 +17,27 @@ fn sorted(blocks: &[TensorBlock], parts: &Parts, direction: Direction) -> Result
     let along = |part| parts.has(part).then_some(direction);
     let (gradient_samples, components) = (along(Part::Samples), along(Part::Components));
     let mut gatherer = Gatherer { planner: Planner::new(&blocks[0]), gradient_samples, components };
-    let mut drafts = Vec::with_capacity(blocks.len());
-    for block in blocks {
+    let draft = |gatherer: &mut Gatherer, block| {
         let mut plan = |part, labels: &Labels| along(part).map(|to| gatherer.sorted(labels, to)).transpose();
-        let (rows, columns) = (plan(Part::Samples, block.samples())?, plan(Part::Properties, block.properties())?);
-        drafts.push(gatherer.gather(block, rows.as_deref(), columns.as_deref())?);
-    }
-    Draft::finish_all(drafts, Assembly::run)
+        let (rows, columns) = (plan(Part::Samples, TensorBlock::samples(block))?, plan(Part::Properties, block.properties())?);
+        gatherer.gather(block, rows.as_deref(), columns.as_deref())
+    };
+    // Components are moved while the drafts are made, so their indices cannot wait for the others.
+    let _staged = staging::stage(blocks[0].values(), |pool| {
+        let Some(direction) = gatherer.components.take() else { return Ok(()) };
+        let mut axes = Vec::new();
+        blocks.iter().for_each(|block| block.walk(&mut |block| axes.extend(block.components())));
+        for labels in axes {
+            staging::add(pool, &gatherer.sorted(labels, direction)?.places[0]);
+        }
+        if pool.values().is_empty() {
+            return Ok(());
+        }
+        blocks.iter().try_for_each(|block| staging::add_draft(pool, &draft(&mut gatherer, block)?, false))
+    })?;
+    gatherer.components = components;
+    let drafts = blocks.iter().map(|block| draft(&mut gatherer, block));
+    Draft::finish_all(drafts.collect::<Result<_>>()?, Assembly::run)
 }
 
 operations! {

@@ -6,7 +6,8 @@ use std::sync::Arc;
 
 use super::assembly::Assembly;
 use super::kernels::{self, Kernel, Real};
-use super::{Axis, aten};
+use super::staging::Indexed;
+use super::{Axis, aten, fused};
 use crate::device::copy::{Piece, Region};
 use crate::device::{Access, Aten, DType, Layout, Shape, Tensor, autograd};
 use crate::error::Result;
@@ -26,9 +27,9 @@ pub struct Grouping {
 
 /// The recipe for one array of sums.
 pub struct Sums<'a> {
-    source: Cow<'a, Tensor>,
+    pub(super) source: Cow<'a, Tensor>,
     layout: Layout,
-    grouping: Grouping,
+    pub(super) grouping: Grouping,
 }
 
 impl Grouping {
@@ -39,7 +40,7 @@ impl Grouping {
     }
 
     /// `sums` over the divisors, if there are any.
-    fn divided(&self, sums: Tensor) -> Result<Tensor> {
+    pub(super) fn divided(&self, sums: Tensor) -> Result<Tensor> {
         let Some(divisors) = &self.divisors else { return Ok(sums) };
         let layout = sums.layout()?;
         let mut shape = vec![1; layout.shape.len()];
@@ -173,6 +174,10 @@ impl<'a> Sums<'a> {
 
     /// Makes the arrays.
     pub fn run(all: &[&Sums<'_>]) -> Result<Vec<Tensor>> {
+        if let Some(outputs) = fused::sum(all)? {
+            return Ok(outputs);
+        }
+        let _staged = Indexed::stage(all)?;
         let direct: Vec<_> = all.iter().filter(|one| is_direct(&one.layout)).collect();
         let hosts = direct.iter().map(|one| one.source.host_with(one.layout.clone()));
         let hosts = hosts.collect::<Result<Vec<_>>>()?;

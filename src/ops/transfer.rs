@@ -31,21 +31,23 @@ pub(super) fn copies(blocks: &[TensorBlock]) -> Result<Vec<TensorBlock>> {
     Draft::finish_all(drafts.collect::<Result<_>>()?, Assembly::run)
 }
 
-/// `blocks` with the array that `values` gives for each, and with their labels moved.
-fn replaced(
+type Relabel<'a> = &'a dyn Fn(&Labels) -> Result<Labels>;
+
+/// `blocks` with the array that `values` gives for each, and the labels that `change` does.
+fn relabelled(
     blocks: &[TensorBlock],
-    (device, origin): (Device, Option<Origin>),
+    change: Option<Relabel<'_>>,
     mut values: impl FnMut(&TensorBlock) -> Result<Values>,
 ) -> Result<Vec<TensorBlock>> {
     // Labels that blocks share stay shared, so that they are uploaded once.
     let mut moved = HashMap::<usize, Labels, foldhash::fast::RandomState>::default();
-    let mut relabel = |labels: &Labels| match moved.get(&labels.identity()) {
-        Some(labels) => Ok(Labels::clone(labels)),
-        None => Ok(moved.entry(labels.identity()).or_insert(labels.to(device, origin)?).clone()),
-    };
     let replace = |block: &TensorBlock| {
         let mut draft = Draft::like(block, &mut values)?;
-        if block.device() != device || origin.is_some() {
+        if let Some(change) = change {
+            let mut relabel = |labels: &Labels| match moved.get(&labels.identity()) {
+                Some(labels) => Ok(Labels::clone(labels)),
+                None => Ok(moved.entry(labels.identity()).or_insert(change(labels)?).clone()),
+            };
             draft.visit(&mut |draft| {
                 draft.axes = draft.axes.iter().map(&mut relabel).collect::<Result<_>>()?;
                 Ok(())
@@ -54,6 +56,23 @@ fn replaced(
         Ok(draft.done())
     };
     blocks.iter().map(replace).collect()
+}
+
+/// `blocks` with the array that `values` gives for each, and with their labels moved.
+fn replaced(
+    blocks: &[TensorBlock],
+    (device, origin): (Device, Option<Origin>),
+    values: impl FnMut(&TensorBlock) -> Result<Values>,
+) -> Result<Vec<TensorBlock>> {
+    let moves = origin.is_some() || blocks.first().is_some_and(|block| block.device() != device);
+    relabelled(blocks, moves.then_some(&|labels| labels.to(device, origin)), values)
+}
+
+fn pinned(blocks: &[TensorBlock]) -> Result<Vec<TensorBlock>> {
+    relabelled(blocks, Some(&Labels::pin_memory), |block| {
+        block.check_values().and(block.device().check_pinnable())?;
+        block.array().pin_memory()
+    })
 }
 
 fn converted(blocks: &[TensorBlock], target: Target, device: Device) -> Result<Vec<TensorBlock>> {
@@ -92,6 +111,11 @@ impl TensorBlock {
         Ok(converted(std::slice::from_ref(self), target, device)?.remove(0))
     }
 
+    /// The block in pinned host memory, from which `to` can copy without blocking.
+    pub fn pin_memory(&self) -> Result<TensorBlock> {
+        Ok(pinned(std::slice::from_ref(self))?.remove(0))
+    }
+
     /// The same labels with other `arrays`, in the order of [`TensorBlock::walk`].
     pub fn with_arrays(&self, arrays: Vec<Values>) -> Result<TensorBlock> {
         Ok(refilled(std::slice::from_ref(self), arrays)?.remove(0))
@@ -111,6 +135,11 @@ impl TensorMap {
             self.keys().to(device, target.origin)?,
             converted(self.blocks(), target, device)?,
         ))
+    }
+
+    /// The map in pinned host memory, from which `to` can copy without blocking.
+    pub fn pin_memory(&self) -> Result<TensorMap> {
+        Ok(self.derive(self.keys().pin_memory()?, pinned(self.blocks())?))
     }
 
     /// The same labels with other `arrays`: those of each block in turn.

@@ -5,12 +5,14 @@
 
 mod cache;
 mod merge;
+mod pool;
 mod positions;
 mod segments;
 mod subset;
 
 pub use cache::Interner;
 pub use merge::{Merged, Side, concatenated, product, renumbered, stacked, union};
+pub use pool::Pool;
 pub use positions::Positions;
 pub use segments::{Segments, grouped, regrouped};
 pub use subset::{Direction, followed, sorted, taken};

@@ -1,7 +1,11 @@
 //! A list of positions along one axis that remembers its shape.
 
+use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::Arc;
+
+use crate::error::Result;
+use crate::host::memory;
 
 /// Positions along an axis. Cloning is cheap.
 #[derive(Clone, Debug)]
@@ -67,6 +71,14 @@ impl Positions {
         match &self.0 {
             Repr::Range(range) => Ok(range.clone()),
             Repr::List { all, part, .. } => Err(&all[part.clone()]),
+        }
+    }
+
+    /// The positions as a list, whether or not they are consecutive.
+    pub fn to_list(&self) -> Result<Cow<'_, [u32]>> {
+        match self.as_range() {
+            Ok(range) => Ok(memory::collect(range.start as u32..range.end as u32)?.into()),
+            Err(list) => Ok(list.into()),
         }
     }
 

@@ -55,6 +55,11 @@ impl Segments {
         self.starts.len() - 1
     }
 
+    /// Where each group starts in the second list and where the last ends, and all the members.
+    pub fn lists(&self) -> (&[u32], &[u32]) {
+        (&self.starts, &self.members)
+    }
+
     /// The entries of one group, ascending.
     #[inline]
     pub fn members(&self, group: usize) -> &[u32] {

@@ -32,8 +32,9 @@ def systems(m, t):
 def weights(m, t):
     blocks = []
     for block in t.blocks():
-        values = torch.ones(2, len(block.properties), dtype=torch.float64).cumsum(1)
-        rows = m.Labels.range("w", 2)
+        shape = 2, len(block.properties)
+        values = torch.ones(shape, dtype=torch.float64, device=t.device).cumsum(1)
+        rows = m.Labels.range("w", 2).to(t.device)
         blocks.append(m.TensorBlock(values, rows, [], block.properties))
     result = m.TensorMap(t.keys, blocks)
     return result.to(array_backend="numpy") if type(t[0].values) is np.ndarray else result
