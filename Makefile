@@ -3,6 +3,8 @@ TORCH ?= 2.15
 PYTHON ?= python3
 CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/blockmap
 PYTEST_ARGS ?=
+GPU_TORCH ?= 2.11
+GPU_PYTHON ?= python3.12
 
 BIN := $(CACHE)/torch-$(TORCH)/venv/bin
 LINT := $(CACHE)/lint/bin
@@ -20,7 +22,7 @@ stamp = $(1)/.installed-$(firstword $(shell cat $(2) | cksum))
 ENVIRONMENT := $(call stamp,$(BIN),$(REQUIREMENTS))
 LINTERS := $(call stamp,$(LINT),build_support/requirements-lint.txt)
 
-.PHONY: help install example test test-core test-memory test-packaging bench generate wheel lint format
+.PHONY: help install example test test-core test-memory test-packaging bench generate wheel gpu-bundle lint format
 .NOTPARALLEL:
 
 help: ## list these targets
@@ -63,12 +65,19 @@ bench: install ## time blockmap beside metatensor-torch
 	$(BIN)/python benches/run.py $(BENCH_ARGS)
 	$(BIN)/python benches/exchange.py
 
-generate: install ## rewrite the generated files
+generate: $(ENVIRONMENT) ## rewrite the generated files
+	$(BIN)/python build_support/kernels.py
+	$(MAKE) install
 	$(BIN)/python build_support/generate.py
 
 wheel: $(ENVIRONMENT) ## build a wheel for TORCH into dist/
 	rm -rf build
 	$(BIN)/pip wheel --no-build-isolation --no-deps --wheel-dir dist .
+
+gpu-bundle: GPU_CACHE = $(CACHE)/$(notdir $(GPU_PYTHON))
+gpu-bundle: ## pack a wheel, the tests and the benchmarks for an offline GPU machine
+	$(MAKE) wheel TORCH=$(GPU_TORCH) PYTHON=$(GPU_PYTHON) CACHE=$(GPU_CACHE)
+	$(GPU_CACHE)/torch-$(GPU_TORCH)/venv/bin/python build_support/gpu_bundle.py $(BUNDLE_ARGS)
 
 lint: $(ENVIRONMENT) $(LINTERS) ## check formatting, lints and types
 	cargo fmt --check

@@ -108,7 +108,7 @@ def api_reference(operations: set[str]) -> str:
             )
     parts.append("## Functions\n")
     parts += [entry(signature(n, f), f) for n, f in public.items() if inspect.isroutine(f)]
-    for module in [blockmap.io, blockmap.data]:
+    for module in [blockmap.io, blockmap.data, blockmap.cuda]:
         parts.append(f"## {module.__name__}\n\n{module.__doc__}\n")
         for name in [name for name in module.__all__ if name not in public]:
             member = getattr(module, name)

@@ -6,6 +6,7 @@ output must not depend on the version of torch, and must be old enough for every
 
 import ctypes
 import importlib.metadata
+import locale
 from pathlib import Path
 
 FOLDER = Path(__file__).resolve().parent.parent / "src" / "device" / "cuda"
@@ -31,6 +32,7 @@ def compiled(source: str) -> str:
         getattr(nvrtc, f"nvrtcGet{what}")(program, buffer)
         return buffer.value.decode()
 
+    before = locale.setlocale(locale.LC_ALL)  # NVRTC leaves the process in the C locale.
     nvrtc.nvrtcCreateProgram(ctypes.byref(program), source.encode(), b"kernels.cu", 0, None, None)
     try:
         options = (ctypes.c_char_p * len(OPTIONS))(*OPTIONS)
@@ -39,6 +41,7 @@ def compiled(source: str) -> str:
         return text("PTX").rstrip() + "\n"
     finally:
         nvrtc.nvrtcDestroyProgram(ctypes.byref(program))
+        locale.setlocale(locale.LC_ALL, before)
 
 
 if __name__ == "__main__":

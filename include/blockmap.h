@@ -10,7 +10,7 @@
  *
  * CUDA memory that is passed in is used after all the work that its device has at that moment.
  * CUDA memory that is returned is ready for the legacy default stream, unless another is named.
- * Either is released only after the work that was queued when its last user went.
+ * You may call its deleter while work on that stream still uses it.
  */
 #ifndef BLOCKMAP_H
 #define BLOCKMAP_H

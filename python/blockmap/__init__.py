@@ -1,7 +1,7 @@
 """Labelled, block-sparse tensors for PyTorch."""
 
 from . import _library  # Checks torch before anything links to it.  # isort: skip
-from . import _operations, _torchscript, data, io, utils
+from . import _operations, _torchscript, cuda, data, io, utils
 from ._block import TensorBlock
 from ._dlpack import Array, from_dlpack, to_dlpack
 from ._files import (
@@ -30,6 +30,7 @@ __all__ = [
     "NotEqualError",
     "TensorBlock",
     "TensorMap",
+    "cuda",
     "data",
     "from_dlpack",
     "io",

@@ -57,6 +57,13 @@ class ArrayHolder(Object):
         options = dtype, device, array_backend, non_blocking, arrays
         return self._rows.to(self, first, second, *options)
 
+    def pin_memory(self: Self) -> Self:
+        """In pinned memory, from which `to("cuda", non_blocking=True)` copies without waiting.
+
+        A `DataLoader` with `pin_memory=True` calls this.
+        """
+        return self._rows.pin_memory(self)
+
     def save(self, file: _files.File) -> None:
         """Saves this object; see `blockmap.save`."""
         _files.save(file, self)  # type: ignore[arg-type]

@@ -145,6 +145,13 @@ class Labels(Object):
         """The same labels on another device."""
         return _labels.to(self, device, non_blocking, array_backend)
 
+    def pin_memory(self) -> Labels:
+        """The same labels in pinned memory, from which a CUDA device will take them.
+
+        A `DataLoader` with `pin_memory=True` calls this.
+        """
+        return _labels.pin_memory(self)
+
     def entry(self, index: SupportsIndex) -> LabelsEntry:
         """The entry at `index`, which may count from the end."""
         return _labels.entry(self, index)

@@ -13,9 +13,13 @@ pub fn constant(len: usize, value: impl Fn(usize) -> u32 + Sync, device: Device)
         return Ok(staged);
     }
     let host = Tensor::from_positions(len, value, Device::CPU)?;
-    // This is how a constant enters a computation that is being traced. CUDA has read pageable
-    // memory when a copy from it returns, so there is no need to wait for the stream.
-    host.f_lift_fresh().aten()?.convert(DType::I64, device, device.is_cuda())
+    // This is how a constant enters a computation that is being traced.
+    let lifted = host.f_lift_fresh().aten()?;
+    if device.is_cuda() && lifted.unwrapped()?.is_some() {
+        // The tensors are real, so the upload can be one that does not wait.
+        return host.uploaded(device)?.f_lift_fresh().aten();
+    }
+    lifted.convert(DType::I64, device, false)
 }
 
 /// The positions as an index for tensors on `device`.

@@ -23,7 +23,9 @@ def cuda():
     """A device, which may be that of the stand-in."""
     if not torch.cuda.is_available():
         lacking("a GPU")
-    return torch.device("cuda:0")
+    yield torch.device("cuda:0")
+    for index in range(min(2, torch.cuda.device_count())):
+        torch.cuda.synchronize(index)
 
 
 @pytest.fixture
@@ -70,6 +72,6 @@ def cupy(gpu):
 @pytest.fixture
 def jax(gpu):
     module = importlib.import_module("jax")
-    if module.default_backend() != "gpu":
+    if module.default_backend() == "cpu":
         lacking("JAX with CUDA")
     return module

@@ -2,7 +2,6 @@
 
 import ctypes as c
 import gc
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -17,6 +16,7 @@ from blockmap import Labels, TensorBlock, data, from_dlpack
 
 LEN = 1 << 16
 CUDA, PINNED, MANAGED = 2, 3, 13
+foreign_warnings = pytest.mark.filterwarnings("default")
 
 
 class Foreign:
@@ -200,6 +200,13 @@ def test_memory_from_c_reaches_python_through_its_wrapper(cuda):
     eventually(lambda: producer.deletions == 1)
 
 
+def heap_in_use():
+    class Statistics(c.Structure):
+        _fields_ = (("earlier", c.c_size_t * 7), ("in_use", c.c_size_t), ("later", c.c_size_t * 2))
+
+    return c.CFUNCTYPE(Statistics)(("mallinfo2", c.CDLL(None)))().in_use
+
+
 def test_ten_thousand_exchanges_leak_nothing(cuda):
     def exchange():
         array = from_dlpack(Foreign(torch.empty(256, device=cuda)))
@@ -207,19 +214,17 @@ def test_ten_thousand_exchanges_leak_nothing(cuda):
         torch.from_dlpack(array.__dlpack__(stream=side.cuda_stream))
         array.__dlpack__(stream=-1)
 
-    def resident():
-        return int(Path("/proc/self/statm").read_text().split()[1]) * 4096
-
     def run(count):
         for _ in range(count):
             exchange()
         eventually(lambda: torch.cuda.memory_allocated() <= allocated)
-        return resident()
+        return heap_in_use()
 
     gc.collect()
     side, allocated = torch.cuda.Stream(), torch.cuda.memory_allocated()
-    before = run(2_000)
-    assert run(10_000) - before < 4 << 20
+    before = run(10_000)
+    # The smallest allocation takes 32 bytes.
+    assert run(10_000) - before < 10_000 * 30
 
 
 def test_a_process_can_end_while_memory_waits_for_the_device(gpu):
@@ -233,6 +238,7 @@ def test_a_process_can_end_while_memory_waits_for_the_device(gpu):
     assert run_python(source) == "ended\n"
 
 
+@foreign_warnings
 def test_cupy_both_ways(cupy, gpu):
     source, seen = cupy.zeros((LEN, 1), "float32"), cupy.zeros((LEN, 1), "float32")
     axes = Labels.range("s", LEN).to(gpu), [], Labels.range("p", 1).to(gpu)
@@ -258,6 +264,7 @@ def test_cupy_both_ways(cupy, gpu):
     assert back.data.ptr == source.data.ptr
 
 
+@foreign_warnings
 def test_reversed_and_managed_arrays_of_cupy(cupy, gpu):
     source = cupy.arange(6.0).reshape(2, 3)
     assert from_dlpack(source[::-1, ::-1]).to_torch().tolist() == [[5, 4, 3], [2, 1, 0]]
@@ -268,6 +275,7 @@ def test_reversed_and_managed_arrays_of_cupy(cupy, gpu):
     assert array.to_torch().tolist() == np.from_dlpack(array).tolist() == source.tolist()
 
 
+@foreign_warnings
 def test_jax_both_ways(jax, gpu):
     source = jax.numpy.arange(6.0).reshape(2, 3) * 2
     with torch.cuda.stream(torch.cuda.Stream()):

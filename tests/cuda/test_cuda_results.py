@@ -150,11 +150,19 @@ def test_the_absolute_value_of_complex_gradients(cuda, executor):
 
 def test_transforms(cuda, executor):
     def loss(values):
-        tensor = map_of(block_of(values[0], [3, 0, 2]), block_of(values[1], [0, 1, 3]))
+        blocks = [
+            TensorBlock(one, rows.to(one.device), [], columns.to(one.device))
+            for one, rows in zip(values, samples, strict=True)
+        ]
+        tensor = map_of(*blocks)
         return blockmap.mean_over_samples(tensor.keys_to_properties("k"), "s")[0].values.sin().sum()
 
+    samples, columns = [labels("s", [3, 0, 2]), labels("s", [0, 1, 3])], Labels.range("p", 2)
     values, gradient = torch.rand(4, 2, 3, 2), torch.func.vmap(torch.func.grad(loss))
-    torch.testing.assert_close(gradient(values.to(cuda)).cpu(), gradient(values))
+    moved = values.to(cuda)
+    with no_synchronisation():
+        found = gradient(moved)
+    torch.testing.assert_close(found.cpu(), gradient(values))
 
 
 def test_operations_that_return_no_map(cuda, executor):

@@ -162,10 +162,9 @@ def test_events_are_destroyed(driver):
     eventually(lambda: driver.standin_live_events() <= before)
 
 
-def test_a_failure_of_the_driver_is_reported():
-    source, stream = torch.ones(6, device="cuda").double(), torch.cuda.Stream()
-    producer = Producer(data=source.data_ptr(), device_type=CUDA, device_id=5)
-    with torch.cuda.stream(stream), pytest.raises(RuntimeError, match=r"(?i)device"):
+def test_a_device_that_does_not_exist():
+    producer = Producer(device_type=CUDA, device_id=5)
+    with pytest.raises(RuntimeError, match=r"(?i)device"):
         from_dlpack(producer).to_torch()
     assert producer.deletions == 1
 
@@ -188,10 +187,8 @@ def test_labels_that_were_never_read_order_their_streams():
     assert waits(calls) == [(side.cuda_stream, LEGACY), (LEGACY, side.cuda_stream)]
 
 
-# The others are several calls, or leave some of their work to ATen.
-SINGLE = [name for name in MAPS if name.split()[0] not in ("affine", "subtract", "reflected")]
-SINGLE = [name for name in SINGLE if name not in ("divide", "join samples", "multiply", "matmul")]
-CASES = {name: MAPS[name] for name in SINGLE} | {
+SEVERAL_CALLS = {"affine", "subtract", "reflected", "matmul"}
+CASES = {name: call for name, call in MAPS.items() if name not in SEVERAL_CALLS} | {
     "add": lambda m, t: t + t,
     "scale": lambda m, t: t / 3,
     "multiply": lambda m, t: t * t,

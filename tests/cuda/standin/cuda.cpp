@@ -80,7 +80,9 @@ u64 checked(u64 stream) {
 
 int allocate(void** pointer, u64 size, int device) {
     LOCKED;
-    *pointer = std::aligned_alloc(512, (size + 512) / 512 * 512);
+    if (posix_memalign(pointer, 512, size) != 0) {
+        return INVALID_VALUE;
+    }
     state().allocations[u64(*pointer)] = {u64(*pointer) + size, device};
     return OK;
 }
