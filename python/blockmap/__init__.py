@@ -1,7 +1,7 @@
 """Labelled, block-sparse tensors for PyTorch."""
 
 from . import _library  # Checks torch before anything links to it.  # isort: skip
-from . import _ddp, _graph, _operations, _queues, _torchscript, data, distributed, io, utils  # noqa: F401
+from . import _ddp, _graph, _operations, _queues, _torchscript, cuda, data, distributed, io, utils  # noqa: F401
 from ._block import TensorBlock
 from ._collate import collate
 from ._dlpack import Array, from_dlpack, to_dlpack
@@ -33,6 +33,7 @@ __all__ = [
     "TensorBlock",
     "TensorMap",
     "collate",
+    "cuda",
     "data",
     "dynamic_shapes",
     "distributed",

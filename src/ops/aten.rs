@@ -1,6 +1,7 @@
 //! The executor made of ATen calls, which serves any device, fake tensors and `torch.func`.
 
 use super::assembly::Assembly;
+use super::staging;
 use crate::device::copy::Region;
 use crate::device::{Aten, DType, Device, Tensor};
 use crate::error::Result;
@@ -8,9 +9,17 @@ use crate::plan::Positions;
 
 /// `len` integers that come from labels, as an int64 tensor on `device`.
 pub fn constant(len: usize, value: impl Fn(usize) -> u32 + Sync, device: Device) -> Result<Tensor> {
+    if let Some(staged) = staging::find(len, &value, device)? {
+        return Ok(staged);
+    }
     let host = Tensor::from_positions(len, value, Device::CPU)?;
     // This is how a constant enters a computation that is being traced.
-    host.f_lift_fresh().aten()?.convert(DType::I64, device, false)
+    let lifted = host.f_lift_fresh().aten()?;
+    if device.is_cuda() && lifted.unwrapped()?.is_some() {
+        // The tensors are real, so the upload can be one that does not wait.
+        return host.uploaded(device)?.f_lift_fresh().aten();
+    }
+    lifted.convert(DType::I64, device, false)
 }
 
 /// The positions as an index for tensors on `device`.

@@ -6,8 +6,10 @@
 mod assembly;
 mod aten;
 mod combination;
+mod fused;
 mod kernels;
 pub(crate) mod record;
+mod staging;
 mod sums;
 
 // What several operations share.
@@ -23,6 +25,7 @@ mod keys;
 mod transfer;
 
 pub use axis::{Axis, Part, Parts};
+pub use fused::CudaExecutor;
 pub use keys::KeysToMove;
 pub use metadata::DifferentKeys;
 pub use transfer::Target;
