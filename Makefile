@@ -20,7 +20,7 @@ stamp = $(1)/.installed-$(firstword $(shell cat $(2) | cksum))
 ENVIRONMENT := $(call stamp,$(BIN),$(REQUIREMENTS))
 LINTERS := $(call stamp,$(LINT),build_support/requirements-lint.txt)
 
-.PHONY: help install example test test-core test-memory test-packaging bench generate wheel lint format
+.PHONY: help install install-library install-python example test test-core test-memory test-packaging bench generate wheel lint format
 .NOTPARALLEL:
 
 help: ## list these targets
@@ -36,34 +36,40 @@ $(LINTERS):
 	$(LINT)/pip install -r build_support/requirements-lint.txt
 	touch $@
 
-install: $(ENVIRONMENT) ## build blockmap into the environment for TORCH
+install: $(if $(PREFIX),install-library,install-python) ## build into the environment for TORCH, or into PREFIX
+
+install-library: $(if $(LIBTORCH),,$(ENVIRONMENT))
+	BLOCKMAP_LIBTORCH='$(LIBTORCH)' $(if $(LIBTORCH),$(PYTHON),$(BIN)/python) build_support/install.py '$(PREFIX)'
+
+install-python: $(ENVIRONMENT)
 	@echo "Building blockmap for torch $(TORCH); the first time takes a few minutes."
 	rm -rf build
 	$(BIN)/pip install --quiet --no-build-isolation --no-deps --force-reinstall .
 
-example: install ## fit a potential from start to finish
+example: install-python ## fit a potential from start to finish
 	$(BIN)/python examples/lennard_jones.py
 
-test: install ## run the Rust and Python tests
+test: install-python ## run the Rust and Python tests
 	$(CARGO) test --locked --no-default-features
 	$(CARGO) test --locked --release --doc
 	$(BIN)/pytest $(PYTEST_ARGS)
 
-test-memory: install ## run the C example and the DLPack module under valgrind
+test-memory: install-python ## run the C example and the DLPack module under valgrind
 	CARGO_TARGET_$(HOST)_RUNNER='$(VALGRIND)' $(CARGO) test --locked --no-default-features --lib dlpack
 	BLOCKMAP_TEST_RUNNER='$(VALGRIND)' $(BIN)/pytest tests/exchange/test_c_api.py -k example
 
-test-core: install ## run the Python tests of the classes and files
+test-core: install-python ## run the Python tests of the classes and files
 	$(BIN)/pytest tests/core $(PYTEST_ARGS)
 
 test-packaging: $(ENVIRONMENT) ## install from the folder, a wheel and git, and run each result
 	$(BIN)/pytest tests/packaging/installs.py $(PYTEST_ARGS)
 
-bench: install ## time blockmap beside metatensor-torch
+bench: install-python ## time blockmap beside metatensor-torch
 	$(BIN)/python benches/run.py $(BENCH_ARGS)
 	$(BIN)/python benches/exchange.py
+	$(BIN)/python benches/drop_in.py
 
-generate: install ## rewrite the generated files
+generate: install-python ## rewrite the generated files
 	$(BIN)/python build_support/generate.py
 
 wheel: $(ENVIRONMENT) ## build a wheel for TORCH into dist/

@@ -1,6 +1,5 @@
 """The parts of the package that depend on the torch it is built for."""
 
-import shutil
 import sys
 from pathlib import Path
 
@@ -9,6 +8,7 @@ from setuptools.command.build_ext import build_ext
 
 sys.path.insert(0, str(Path(__file__).parent / "build_support"))
 
+import install
 import native
 import torch_probe
 
@@ -19,10 +19,8 @@ class BuildNative(build_ext):
     def run(self) -> None:
         self.inplace = self.inplace or self.editable_mode
         extension = Path(self.get_ext_fullpath("blockmap._native")).resolve()
-        library = extension.parent / "lib" / "libblockmap.so"
-        native.build_library(library)
+        library = install.install(extension.parent, "$ORIGIN/../../torch/lib")
         native.build_extension(extension, library)
-        shutil.copytree(native.ROOT / "include", extension.parent / "include", dirs_exist_ok=True)
         (library.parent / "torch-version").write_text(torch_probe.require().series)
 
 

@@ -8,6 +8,8 @@ import textwrap
 from pathlib import Path
 from typing import Any
 
+import generate_cpp
+
 import blockmap
 from blockmap._library import native
 
@@ -62,6 +64,7 @@ UTILITIES = """## blockmap.utils
 |---|---|
 | `library_path` | `libblockmap.so` |
 | `include_path` | The folder of the headers |
+| `cmake_prefix_path` | What `CMAKE_PREFIX_PATH` needs for `find_package(blockmap)` |
 """
 
 
@@ -161,6 +164,8 @@ def files() -> dict[Path, str]:
         ROOT / "docs" / "api.md": api_reference({o["name"] for o in operations}),
         ROOT / "docs" / "operations.md": operations_reference(operations),
         ROOT / "python" / "blockmap" / "_operations.py": wrappers(operations),
+        ROOT / "include" / "blockmap" / "operations.hpp": generate_cpp.header(operations, NOTICE),
+        ROOT / "cpp" / "operations.inc": generate_cpp.definitions(operations, NOTICE),
     }
 
 

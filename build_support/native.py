@@ -73,7 +73,7 @@ def c_functions() -> list[str]:
     return re.findall(r"[ *](blockmap_\w+)\(", (ROOT / "include" / "blockmap.h").read_text())
 
 
-def build_library(output: Path) -> None:
+def build_library(output: Path, torch_libraries: str) -> None:
     """Builds libblockmap.so. Cargo's own `cdylib` could not export C++ symbols."""
     if cargo("rustc", "--release", "--locked", "--lib", "--crate-type=staticlib") != 0:
         raise SystemExit("cargo failed to build blockmap")
@@ -85,7 +85,7 @@ def build_library(output: Path) -> None:
         f"-Wl,--version-script={ROOT / 'cpp' / 'exports.map'}",
         # Torch keeps pointers into the library, so it must never be unloaded.
         "-Wl,-soname,libblockmap.so,-z,defs,-z,nodelete",
-        "-Wl,-rpath,$ORIGIN/../../torch/lib",
+        *("-Xlinker", f"-rpath={torch_libraries}"),
         *("-ltorch_cpu", "-lc10", "-fopenmp", "-pthread", "-ldl"),
     )
 
@@ -93,7 +93,8 @@ def build_library(output: Path) -> None:
 def build_extension(output: Path, library: Path) -> None:
     """Builds `blockmap._native`, which finds `library` in the folder `lib` beside it."""
     includes = [torch_probe.require().root / "include", sysconfig.get_paths()["include"]]
-    flags = ["-std=c++20", "-O2", "-DNDEBUG", "-fPIC", "-fvisibility=hidden", "-Wall", "-Icpp"]
+    flags = ["-std=c++20", "-O2", "-DNDEBUG", "-fPIC", "-fvisibility=hidden", "-Wall"]
+    flags += ["-Icpp", "-Iinclude"]
     flags += [f"-isystem{path}" for path in includes] + shlex.split(os.environ.get("CXXFLAGS", ""))
 
     def compile_one(source: Path) -> Path:

@@ -3,6 +3,7 @@
 import functools
 import json
 import os
+import re
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ from pathlib import Path
 OLDEST, NEWEST = (2, 11), (2, 16)
 # The last release with public TorchScript.
 DEFAULT_REQUIREMENT = "torch==2.15.*"
+VERSION_HEADER = "torch/headeronly/version.h"
 
 # Reads the version without importing torch, which takes seconds.
 _PROBE = """
@@ -36,16 +38,33 @@ def _probe(environment: dict[str, str]) -> Torch | None:
     if not result.stdout.strip():
         return None
     origin, version = json.loads(result.stdout.splitlines()[-1])
+    return _supported(Path(origin).parent, version)
+
+
+def _libtorch(root: Path) -> Torch:
+    header = root / "include" / VERSION_HEADER
+    if not header.is_file():
+        raise SystemExit(f"expected the folder of a libtorch, but there is no {header}")
+    numbers = re.findall(r"define TORCH_VERSION_M(?:AJ|IN)OR (\d+)", header.read_text())
+    return _supported(root, ".".join(numbers))
+
+
+def _supported(root: Path, version: str) -> Torch:
     major, minor = (int(part) for part in version.split(".")[:2])
     if not OLDEST <= (major, minor) <= NEWEST:
         supported = " to ".join(".".join(map(str, bound)) for bound in (OLDEST, NEWEST))
         raise SystemExit(f"blockmap builds against torch {supported}, but found torch {version}")
-    return Torch(Path(origin).parent, f"{major}.{minor}")
+    return Torch(root, f"{major}.{minor}")
 
 
 @functools.cache
 def find() -> Torch | None:
-    """The torch of the environment being installed into, or else that of the build environment."""
+    """The torch of the environment being installed into, or else that of the build environment.
+
+    BLOCKMAP_LIBTORCH names a plain libtorch to use instead.
+    """
+    if root := os.environ.get("BLOCKMAP_LIBTORCH"):
+        return _libtorch(Path(root).expanduser().resolve())
     # pip hides the target environment behind these variables, but runs its interpreter.
     isolation = ("PYTHONPATH", "PYTHONNOUSERSITE")
     target = {name: value for name, value in os.environ.items() if name not in isolation}

@@ -1,19 +1,20 @@
 // Registers each row of the Rust table with torch, when the library is loaded.
+#include "registration.hpp"
+
 #include <torch/csrc/jit/frontend/function_schema_parser.h>
 #include <torch/custom_class.h>
 #include <torch/library.h>
 
-#include "generated/src/bridge/ffi.rs.h"
-#include "table.hpp"
+#include "blockmap/compat.hpp"
 
 // The final link asks for this symbol. Nothing else refers to this file, so without it the linker
 // would leave the registration out.
 extern "C" void blockmap_registration_anchor() {}
+// For the same reason, this file refers to each of those that define the C++ API.
+[[gnu::used]] static const auto keep_compat_linked = &blockmap::compat::install;
 
 namespace blockmap::detail {
 namespace {
-
-constexpr auto NAMESPACE = "blockmap";
 
 [[noreturn]] void raise(const Failure& failure) {
     const std::string message(failure.message);
@@ -35,33 +36,26 @@ constexpr auto NAMESPACE = "blockmap";
 
 // Pops `count` arguments, and returns the result of calling a row on them.
 IValue call_on(torch::jit::Stack& stack, size_t index, size_t count) {
-    auto outcome = Outcome::Done;
-    auto result =
-        call(index, {stack.data() + stack.size() - count, count}, Caller::Script, outcome);
-    if (outcome == Outcome::Failed) {
-        raise(last_failure());
-    } else if (outcome == Outcome::Warned) {
-        TORCH_WARN(std::string(last_failure().message));
-    }
+    auto result = call_row(index, torch::jit::last(stack, count));
     torch::jit::drop(stack, count);
     return result;
 }
 
 struct OperatorKernel final : c10::OperatorKernel {
-    explicit OperatorKernel(size_t index) : index(index) {}
+    explicit OperatorKernel(Body body) : body(std::move(body)) {}
 
-    void operator()(const c10::OperatorHandle& op, c10::DispatchKeySet, torch::jit::Stack* stack) {
-        auto result = call_on(*stack, index, op.schema().arguments().size());
-        if (!op.schema().returns().empty()) {
-            stack->push_back(std::move(result));
-        }
+    void operator()(const c10::OperatorHandle&, c10::DispatchKeySet, torch::jit::Stack* stack) {
+        body(*stack);
     }
 
-    size_t index;
+    Body body;
 };
 
-std::function<void(torch::jit::Stack&)> method(size_t index, Role role, size_t count) {
-    if (role != Role::Constructor) {
+Body body_of(size_t index, Role role, const c10::FunctionSchema& schema) {
+    const auto count = schema.arguments().size();
+    if (schema.returns().empty()) {
+        return [=](auto& stack) { call_on(stack, index, count); };
+    } else if (role != Role::Constructor) {
         return [=](auto& stack) { stack.push_back(call_on(stack, index, count)); };
     }
     return [=](torch::jit::Stack& stack) {
@@ -74,38 +68,59 @@ std::function<void(torch::jit::Stack&)> method(size_t index, Role role, size_t c
     };
 }
 
-// Torch tells classes apart by a C++ type, although ours all hold the same.
-template <Class> struct ClassTag : torch::CustomClassHolder {};
-
-template <Class... OWNER> void register_classes(torch::Library& library) {
-    (library.class_<ClassTag<OWNER>>(table::CLASS_NAMES[static_cast<size_t>(OWNER)]), ...);
-    ((class_type(OWNER) = c10::getCustomClassType<c10::intrusive_ptr<ClassTag<OWNER>>>()), ...);
+template <class Holder> void register_class(torch::Library& library, Class owner) {
+    library.class_<Holder>(table::CLASS_NAMES[static_cast<size_t>(owner)]);
+    class_type(owner) = c10::getCustomClassType<c10::intrusive_ptr<Holder>>();
 }
 
 bool is_scriptable(const Signature& row) {
-    return row.owner != Class::Array && row.role != Role::Python && row.role != Role::Extension;
+    return row.is_present && row.owner != Class::Array && row.role != Role::Python &&
+           row.role != Role::Extension;
 }
 
-void register_rows(torch::Library& library) {
-    const auto rows = describe_functions(NAMESPACE);
+int64_t extension_interface() {
+    static constexpr table::Interface INTERFACE = {table::functions, table::invoke,
+                                                   table::class_index, table::foreign_value,
+                                                   table::move_attributes};
+    return reinterpret_cast<int64_t>(&INTERFACE);
+}
+
+} // namespace
+
+IValue call_row(size_t index, c10::ArrayRef<IValue> arguments) {
+    auto outcome = Outcome::Done;
+    auto result = call(index, {arguments.data(), arguments.size()}, Caller::Script, outcome);
+    if (outcome == Outcome::Failed) {
+        raise(last_failure());
+    } else if (outcome == Outcome::Warned) {
+        TORCH_WARN(std::string(last_failure().message));
+    }
+    return result;
+}
+
+void register_rows(torch::Library& library, Namespace space, Adapter* adapt) {
+    const auto rows = describe_functions(space);
     for (size_t index = 0; index < rows.size(); index++) {
         const auto& row = rows[index];
         if (!is_scriptable(row)) {
             continue;
         }
         auto schema = torch::jit::parseSchema(std::string(row.schema));
-        const auto name = schema.name();
+        auto body = body_of(index, row.role, schema);
+        if (adapt != nullptr) {
+            adapt(row.role, schema, body);
+        }
+        const auto name = c10::toString(schema.operator_name());
         if (row.role == Role::Operator) {
             // Files and arrays are shared state: the JIT must not merge, move or drop these calls.
             schema.setAliasAnalysis(c10::AliasAnalysisKind::CONSERVATIVE);
             library.def(std::move(schema));
-            library.impl(
-                name.c_str(), c10::DispatchKey::CompositeImplicitAutograd,
-                torch::CppFunction::makeFromBoxedFunctor(std::make_unique<OperatorKernel>(index)));
+            library.impl(name.c_str(), c10::DispatchKey::CompositeImplicitAutograd,
+                         torch::CppFunction::makeFromBoxedFunctor(
+                             std::make_unique<OperatorKernel>(std::move(body))));
             continue;
         }
-        const auto& type = class_type(row.owner);
-        auto body = method(index, row.role, schema.arguments().size());
+        const auto& type = class_type(row.owner, space);
         auto function = std::make_unique<torch::jit::BuiltinOpFunction>(
             type->name()->qualifiedName() + "." + name, std::move(schema), std::move(body));
         type->addMethod(function.get());
@@ -113,7 +128,7 @@ void register_rows(torch::Library& library) {
     }
     for (const auto& row : rows) {
         if (row.role == Role::Getter && is_scriptable(row)) {
-            const auto& type = class_type(row.owner);
+            const auto& type = class_type(row.owner, space);
             const std::string name(row.name);
             type->addProperty(name, type->findMethod(name + "_getter"),
                               type->findMethod(name + "_setter"));
@@ -121,12 +136,13 @@ void register_rows(torch::Library& library) {
     }
 }
 
-} // namespace
-
 TORCH_LIBRARY(blockmap, library) {
-    register_classes<Class::Labels, Class::LabelsEntry, Class::TensorBlock, Class::TensorMap>(
-        library);
-    register_rows(library);
+    register_class<LabelsHolder>(library, Class::Labels);
+    register_class<LabelsEntryHolder>(library, Class::LabelsEntry);
+    register_class<TensorBlockHolder>(library, Class::TensorBlock);
+    register_class<TensorMapHolder>(library, Class::TensorMap);
+    register_rows(library, Namespace::Blockmap);
+    library.def(table::INTERFACE, extension_interface);
 }
 
 } // namespace blockmap::detail
@@ -147,10 +163,10 @@ std::optional<size_t> index_of(Class owner) {
 const std::vector<Function>& functions() {
     static const auto* const all = [] {
         auto* all = new std::vector<Function>();
-        for (const auto& row : detail::describe_functions(detail::NAMESPACE)) {
+        for (const auto& row : detail::describe_functions(detail::Namespace::Blockmap)) {
             all->push_back({index_of(row.owner), std::string(row.name),
                             row.role == Role::Constructor, row.role == Role::Setter, row.is_quick,
-                            row.role == Role::Extension});
+                            row.role == Role::Extension || !row.is_present});
         }
         return all;
     }();

@@ -27,7 +27,7 @@ struct Function {
     bool is_constructor;
     bool is_setter;
     bool is_quick;
-    // Whether it passes pointers, and so must not be exposed.
+    // Whether it must not be exposed: it passes pointers, or belongs to another namespace.
     bool is_private;
 };
 
@@ -50,5 +50,21 @@ std::optional<size_t> class_index(const c10::IValue& value);
 
 // Stands for an argument that TorchScript has no type for, so that the error can name it.
 c10::IValue foreign_value(const std::string& type_name);
+
+// Moves the labels, blocks and maps in a module's own attributes: those in the tuple `names`, or
+// all if that is None.
+void move_attributes(const c10::IValue& module, const c10::IValue& names,
+                     std::optional<c10::Device> device, std::optional<c10::ScalarType> dtype);
+
+// The library exports only its public APIs. The extension gets the functions above from the
+// operator INTERFACE, which returns the address of this.
+struct Interface {
+    decltype(&table::functions) functions;
+    decltype(&table::invoke) invoke;
+    decltype(&table::class_index) class_index;
+    decltype(&table::foreign_value) foreign_value;
+    decltype(&table::move_attributes) move_attributes;
+};
+inline constexpr auto INTERFACE = "blockmap::_extension_interface";
 
 } // namespace blockmap::table

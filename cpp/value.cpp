@@ -5,16 +5,34 @@
 
 #include <array>
 
+#include "blockmap/classes.hpp"
 #include "generated/src/script/ffi.rs.h"
 
 namespace blockmap::detail {
 namespace {
 
-// What the one slot of each of our TorchScript objects holds.
-struct Holder final : torch::CustomClassHolder {
+// What the one slot of each of our TorchScript objects holds. `Base` is its class in the C++ API.
+template <class Base> struct Holder final : Base {
     ~Holder() override { drop_object(reinterpret_cast<size_t>(object)); }
     alignas(8) std::byte object[48];
 };
+
+template <class Base> IValue new_holder(size_t& address) {
+    auto holder = c10::make_intrusive<Holder<Base>>();
+    address = reinterpret_cast<size_t>(holder->object);
+    return IValue::make_capsule(std::move(holder));
+}
+
+// These types are private to this file, so the address of a `type_info` identifies it.
+template <class Base, class... Others> const void* held_by(const torch::CustomClassHolder& holder) {
+    if (&typeid(holder) == &typeid(Holder<Base>)) {
+        return static_cast<const Holder<Base>&>(holder).object;
+    }
+    if constexpr (sizeof...(Others) > 0) {
+        return held_by<Others...>(holder);
+    }
+    return nullptr;
+}
 
 // Never destroyed: threads may still use these while the process exits.
 template <class T> T& immortal(T value) { return *new T(std::move(value)); }
@@ -45,9 +63,9 @@ Content at_address(Tag tag, const void* address, size_t len = 0) {
 
 } // namespace
 
-c10::ClassTypePtr& class_type(Class owner) {
-    static auto& types = immortal(std::array<c10::ClassTypePtr, 4>{});
-    return types.at(static_cast<size_t>(owner));
+c10::ClassTypePtr& class_type(Class owner, Namespace space) {
+    static auto& types = immortal(std::array<std::array<c10::ClassTypePtr, 4>, 2>{});
+    return types[static_cast<size_t>(space)].at(static_cast<size_t>(owner));
 }
 
 const Object* object_in(const IValue& value) {
@@ -56,14 +74,12 @@ const Object* object_in(const IValue& value) {
     if (value.isObject() && value.toObjectRef().slots().size() == 1) {
         slot = value.toObjectRef().slots().data();
     }
-    if (!slot->isCapsule()) {
+    if (!slot->isCapsule() || slot->internalToPointer() == nullptr) {
         return nullptr;
     }
-    const auto& holder = payload<torch::CustomClassHolder>(*slot);
-    if (typeid(holder) != typeid(Holder)) {
-        return nullptr;
-    }
-    return reinterpret_cast<const Object*>(static_cast<const Holder&>(holder).object);
+    return static_cast<const Object*>(
+        held_by<LabelsHolder, TensorBlockHolder, TensorMapHolder, LabelsEntryHolder,
+                torch::CustomClassHolder>(payload<torch::CustomClassHolder>(*slot)));
 }
 
 Content content_of(const IValue& value) {
@@ -119,16 +135,28 @@ rust::String type_name_of(const IValue& value) {
 
 IValue device_value(int8_t kind, int8_t index) { return c10::Device(c10::DeviceType(kind), index); }
 
-IValue empty_capsule(size_t& address) {
-    auto holder = c10::make_intrusive<Holder>();
-    address = reinterpret_cast<size_t>(holder->object);
-    return IValue::make_capsule(std::move(holder));
+IValue empty_capsule(Class owner, size_t& address) {
+    switch (owner) {
+    case Class::Labels:
+        return new_holder<LabelsHolder>(address);
+    case Class::LabelsEntry:
+        return new_holder<LabelsEntryHolder>(address);
+    case Class::TensorBlock:
+        return new_holder<TensorBlockHolder>(address);
+    case Class::TensorMap:
+        return new_holder<TensorMapHolder>(address);
+    default:
+        return new_holder<torch::CustomClassHolder>(address);
+    }
 }
 
 IValue with_class(Class owner, IValue capsule) {
+    return object_of(class_type(owner), std::move(capsule));
+}
+
+IValue object_of(const c10::ClassTypePtr& type, IValue capsule) {
     const c10::WeakOrStrongCompilationUnit no_unit(std::shared_ptr<torch::jit::CompilationUnit>{});
-    auto object =
-        c10::ivalue::Object::create(c10::WeakOrStrongTypePtr(no_unit, class_type(owner)), 1);
+    auto object = c10::ivalue::Object::create(c10::WeakOrStrongTypePtr(no_unit, type), 1);
     object->setSlot(0, std::move(capsule));
     return object;
 }

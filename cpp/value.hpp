@@ -13,6 +13,7 @@ namespace blockmap::detail {
 
 enum class Class : uint8_t;
 enum class Element : uint8_t;
+enum class Namespace : uint8_t;
 struct Content;
 struct Object;
 
@@ -32,7 +33,7 @@ inline IValue text_value(rust::Str value) { return std::string(value.data(), val
 inline IValue tensor_value(const at::Tensor& value) { return value; }
 IValue device_value(int8_t kind, int8_t index);
 // The caller must at once write an object to `address`.
-IValue empty_capsule(size_t& address);
+IValue empty_capsule(Class owner, size_t& address);
 IValue list_value(Element element, size_t capacity);
 void push_value(IValue& list, IValue item);
 IValue tuple_value(rust::Slice<IValue> items);
@@ -42,7 +43,8 @@ IValue text_dict_value(rust::Slice<IValue> keys_and_values);
 const Object* object_in(const IValue& value);
 // An object of a TorchScript class around what a constructor returned.
 IValue with_class(Class owner, IValue capsule);
-// Set by the registration, before any other use.
-c10::ClassTypePtr& class_type(Class owner);
+IValue object_of(const c10::ClassTypePtr& type, IValue capsule);
+// Set by the registration of the namespace, before any other use. The default is `blockmap`.
+c10::ClassTypePtr& class_type(Class owner, Namespace space = {});
 
 } // namespace blockmap::detail

@@ -6,6 +6,7 @@
 #include "convert.hpp"
 #include "dlpack.hpp"
 #include "host.hpp"
+#include "models.hpp"
 #include "script.hpp"
 
 namespace blockmap::python {
@@ -210,6 +211,7 @@ PyMODINIT_FUNC PyInit__native() {
         add(module.get(), "Handle", handle);
         handle_type = reinterpret_cast<PyTypeObject*>(handle.release());
         add_rows(module.get());
+        add_model_functions(module.get());
         return module;
     });
 }

@@ -6,13 +6,15 @@
 #include <torch/csrc/utils/pybind.h>
 #include <torch/custom_class.h>
 
+#include "blockmap/compat.hpp"
+
 namespace blockmap::python {
 
 std::optional<c10::IValue> from_script_object(PyObject* object) {
     if (!py::isinstance<torch::jit::Object>(object)) {
         return std::nullopt;
     }
-    return py::cast<torch::jit::Object>(py::handle(object))._ivalue();
+    return compat::from_metatensor(py::cast<torch::jit::Object>(py::handle(object))._ivalue());
 }
 
 Reference to_script_object(const c10::IValue& value) {

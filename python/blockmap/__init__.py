@@ -1,7 +1,7 @@
 """Labelled, block-sparse tensors for PyTorch."""
 
 from . import _library  # Checks torch before anything links to it.  # isort: skip
-from . import _operations, _torchscript, data, io, utils
+from . import _operations, _torchscript, compat, data, io, nn, utils
 from ._block import TensorBlock
 from ._dlpack import Array, from_dlpack, to_dlpack
 from ._files import (
@@ -18,6 +18,7 @@ from ._labels import Labels, LabelsEntry
 from ._map import TensorMap
 from ._object import NotEqualError, wrap
 from ._operations import *  # noqa: F403
+from .compat._convert import from_metatensor, to_metatensor
 from .data import DeviceWarning
 
 __version__ = "0.1.0"
@@ -30,8 +31,10 @@ __all__ = [
     "NotEqualError",
     "TensorBlock",
     "TensorMap",
+    "compat",
     "data",
     "from_dlpack",
+    "from_metatensor",
     "io",
     "load",
     "load_block",
@@ -39,9 +42,11 @@ __all__ = [
     "load_buffer",
     "load_labels",
     "load_labels_buffer",
+    "nn",
     "save",
     "save_buffer",
     "to_dlpack",
+    "to_metatensor",
     "utils",
     "wrap",
 ]

@@ -7,3 +7,6 @@ library_path: str = str(DIRECTORY / "libblockmap.so")
 
 include_path: str = str(DIRECTORY.parent / "include")
 """The folder of the headers."""
+
+cmake_prefix_path: str = str(DIRECTORY / "cmake")
+"""What `CMAKE_PREFIX_PATH` needs for `find_package(blockmap)`."""

@@ -13,6 +13,8 @@ mod bridge {
         schema: String,
         /// Whether it is too short to be worth releasing the GIL for.
         is_quick: bool,
+        /// Whether the namespace that was asked for has this row.
+        is_present: bool,
     }
 
     enum ErrorKind {
@@ -41,7 +43,7 @@ mod bridge {
     }
 
     extern "Rust" {
-        fn describe_functions(name_space: &str) -> Vec<Signature>;
+        fn describe_functions(space: Namespace) -> Vec<Signature>;
         fn call(index: usize, arguments: &[Value], caller: Caller, outcome: &mut Outcome) -> Value;
         fn last_failure() -> Failure;
     }
@@ -54,6 +56,7 @@ mod bridge {
         type Value = crate::script::Value;
         type Caller = crate::script::Caller;
         type Class = crate::script::Class;
+        type Namespace = crate::script::Namespace;
         type Role = crate::script::Role;
     }
 }

@@ -13,6 +13,7 @@ mod exchange;
 mod ffi;
 
 mod block;
+mod compat;
 mod io;
 mod labels;
 mod map;

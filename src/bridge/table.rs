@@ -3,9 +3,10 @@
 use std::cell::Cell;
 use std::sync::LazyLock;
 
+use super::compat;
 use super::ffi::{ErrorKind, Failure, Outcome, Signature};
 use crate::error::{Kind, guard};
-use crate::script::{Arguments, Caller, Class, IntoValue, Row, Value};
+use crate::script::{Arguments, Caller, Class, IntoValue, Namespace, Row, Value};
 
 static ROWS: LazyLock<Vec<(Class, Row)>> = LazyLock::new(|| {
     let groups = [
@@ -25,18 +26,25 @@ static ROWS: LazyLock<Vec<(Class, Row)>> = LazyLock::new(|| {
     ];
     let rows =
         groups.into_iter().flat_map(|(owner, rows)| rows.iter().map(move |&row| (owner, row)));
-    rows.chain(crate::ops::operations().map(|operation| (Class::None, operation.row()))).collect()
+    let operations = crate::ops::operations().map(|operation| (Class::None, operation.row()));
+    rows.chain(operations).chain(compat::rows()).collect()
 });
 
-pub fn describe_functions(name_space: &str) -> Vec<Signature> {
-    let describe = |&(owner, ref row): &(Class, Row)| Signature {
+pub fn describe_functions(space: Namespace) -> Vec<Signature> {
+    let shared = ROWS.len() - compat::rows().count();
+    let is_present = |index, owner, row: &Row| match space {
+        Namespace::Metatensor => index >= shared || !compat::replaces(owner, row),
+        _ => index < shared,
+    };
+    let describe = |(index, &(owner, ref row)): (usize, &(Class, Row))| Signature {
         owner,
         role: row.role,
         name: row.name().into(),
-        schema: row.full_schema(owner, name_space),
+        schema: row.full_schema(owner, space),
         is_quick: row.is_quick,
+        is_present: is_present(index, owner, row),
     };
-    ROWS.iter().map(describe).collect()
+    ROWS.iter().enumerate().map(describe).collect()
 }
 
 thread_local! {

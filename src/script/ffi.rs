@@ -38,6 +38,12 @@ mod bridge {
         Extension,
     }
 
+    /// The namespaces that the classes and operators are registered under.
+    enum Namespace {
+        Blockmap,
+        Metatensor,
+    }
+
     enum Caller {
         Script,
         Python,
@@ -111,7 +117,7 @@ mod bridge {
         fn text_value(value: &str) -> Value;
         fn tensor_value(value: &RawTensor) -> Value;
         fn device_value(kind: i8, index: i8) -> Value;
-        fn empty_capsule(address: &mut usize) -> Value;
+        fn empty_capsule(owner: Class, address: &mut usize) -> Value;
         fn with_class(owner: Class, capsule: Value) -> Value;
         fn list_value(element: Element, capacity: usize) -> Value;
         fn push_value(list: &mut Value, item: Value);

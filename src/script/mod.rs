@@ -17,7 +17,7 @@ mod row;
 pub(crate) use arguments::readable;
 pub use arguments::{Backend, Each, FromValue, Integers, Kept, Limit, List, is_index, is_vector};
 pub use arrays::{ArrayObject, present};
-pub use ffi::{Caller, Class, Element, Role, call_host};
+pub use ffi::{Caller, Class, Element, Namespace, Role, call_host};
 pub use object::{Block, BlockObject, Map, Object, Parts, Place, Shared};
 pub use operation::{Operation, Parameter, Returned, Type, Typed};
 pub(crate) use operation::{choice, operations, typed};

@@ -35,7 +35,8 @@ typed! {
     () => "()", "None";
     bool => "bool", "bool";
     i64 => "int", "int";
-    f64 => "float", "float";
+    // Scripted code does not pass an int for a `float`.
+    f64 => "Scalar", "float";
     &str => "str", "str";
     Names => "Any", "str | list[str]";
     Labels => "Labels", "Labels";

@@ -1,6 +1,6 @@
 //! One method or operator: a TorchScript schema, and a function of dynamically typed values.
 
-use super::ffi::{Caller, Class, Role};
+use super::ffi::{Caller, Class, Namespace, Role};
 use super::{FromValue, Value};
 use crate::device::Device;
 use crate::error::{Kind, Result};
@@ -40,7 +40,7 @@ pub(crate) use row;
 
 impl Row {
     pub fn name(&self) -> &'static str {
-        self.schema.split('(').next().unwrap_or_default()
+        self.schema.split(['(', '.']).next().unwrap_or_default()
     }
 
     fn reads_self(&self) -> bool {
@@ -55,14 +55,16 @@ impl Row {
             depth += i32::from(c == '(') - i32::from(c == ')');
             depth == 0 || (depth == 1 && ",(".contains(c))
         };
-        let declarations = self.schema[self.name().len()..].split(is_boundary).skip(1);
+        let parameters = self.schema.trim_start_matches(|c| c != '(');
+        let declarations = parameters.split(is_boundary).skip(1);
         let declaration = declarations.filter(|text| text.trim() != "*").nth(index);
         let before_default = declaration.and_then(|text| text.split('=').next());
         before_default.and_then(|text| text.rsplit(' ').next()).unwrap_or_default()
     }
 
     /// The schema as torch parses it.
-    pub fn full_schema(&self, owner: Class, name_space: &str) -> String {
+    pub fn full_schema(&self, owner: Class, space: Namespace) -> String {
+        let name_space = if space == Namespace::Metatensor { "metatensor" } else { "blockmap" };
         let (name, rest) = self.schema.split_once('(').unwrap_or_default();
         let suffix = match self.role {
             Role::Getter => "_getter",

@@ -5,7 +5,7 @@ use std::mem::MaybeUninit;
 use smallvec::SmallVec;
 
 use super::ffi::{self, Tag};
-use super::object::Object;
+use super::object::{Object, class_of};
 use crate::device::ffi::RawTensor;
 use crate::device::{Device, Scalar, Tensor};
 use crate::error::Result;
@@ -80,7 +80,7 @@ impl Value {
         // The room that `Holder` has in cpp/value.cpp.
         const { assert!(size_of::<Object>() <= 48 && align_of::<Object>() <= 8) };
         let mut address = 0;
-        let capsule = ffi::empty_capsule(&mut address);
+        let capsule = ffi::empty_capsule(class_of(&object), &mut address);
         // SAFETY: the new capsule has room there, and will drop what it holds.
         unsafe { (address as *mut Object).write(object) };
         capsule
@@ -149,7 +149,7 @@ impl Value {
                 format!("an array of shape {:?}", this.array.shape())
             }
             View::Object(Object::Foreign(name)) => name.clone(),
-            View::Object(object) => format!("{:?}", super::object::class_of(object)),
+            View::Object(object) => format!("{:?}", class_of(object)),
             View::Other => ffi::type_name_of(self),
         }
     }
