@@ -1,7 +1,7 @@
 """Labelled, block-sparse tensors for PyTorch."""
 
 from . import _library  # Checks torch before anything links to it.  # isort: skip
-from . import _ddp, _graph, _operations, _queues, _torchscript, cuda, data, distributed, io, utils  # noqa: F401
+from . import _ddp, _graph, _operations, _queues, _torchscript, compat, cuda, data, distributed, io, nn, utils  # noqa: F401
 from ._block import TensorBlock
 from ._collate import collate
 from ._dlpack import Array, from_dlpack, to_dlpack
@@ -20,6 +20,7 @@ from ._labels import Labels, LabelsEntry
 from ._map import TensorMap
 from ._object import NotEqualError, wrap
 from ._operations import *  # noqa: F403
+from .compat._convert import from_metatensor, to_metatensor
 from .data import DeviceWarning
 
 __version__ = "0.1.0"
@@ -34,10 +35,12 @@ __all__ = [
     "TensorMap",
     "collate",
     "cuda",
+    "compat",
     "data",
     "dynamic_shapes",
     "distributed",
     "from_dlpack",
+    "from_metatensor",
     "io",
     "load",
     "load_block",
@@ -45,9 +48,11 @@ __all__ = [
     "load_buffer",
     "load_labels",
     "load_labels_buffer",
+    "nn",
     "save",
     "save_buffer",
     "to_dlpack",
+    "to_metatensor",
     "utils",
     "wrap",
 ]

@@ -14,6 +14,7 @@ mod ffi;
 
 mod block;
 mod graph;
+mod compat;
 mod io;
 mod labels;
 mod map;
