@@ -24,7 +24,9 @@ def train() -> None:
     def random_map(system: int, width: int) -> TensorMap:
         atoms = Labels(["system", "atom"], torch.tensor([[system, i] for i in range(ATOMS)]))
         arrays = [torch.randn(ATOMS, width) for _ in range(BLOCKS)]
-        return TensorMap(keys, [TensorBlock(a, atoms, [], Labels.range("n", width)) for a in arrays])
+        return TensorMap(
+            keys, [TensorBlock(a, atoms, [], Labels.range("n", width)) for a in arrays]
+        )
 
     torch.manual_seed(0)
     dataset = data.Dataset(

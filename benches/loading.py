@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from run import content
+from content import assert_agree, content
 from torch.utils.data import DataLoader, Dataset
 
 import blockmap
@@ -91,7 +91,7 @@ def compare_loaders(name: str, paths: list[str], runs: int) -> None:
             learn.DataLoader(learn.Dataset(size=ITEMS, x=getters[1]), join_to_dict, **options),
         ]
         for ours, theirs in zip(*loaders, strict=True):
-            torch.testing.assert_close(content(ours["x"]), content(theirs["x"]), rtol=0, atol=0)
+            assert_agree(content(ours["x"]), content(theirs["x"]), tolerance=0)
         times = [[epoch(loader) for loader in loaders] for _ in range(runs)]
         ours, theirs = (
             statistics.median(column) * 1e3 * BATCH / ITEMS for column in zip(*times, strict=True)

@@ -9,8 +9,8 @@ from types import ModuleType
 from typing import Any
 
 import torch
-from inputs import Descriptor
-from run import content
+from content import assert_agree, content
+from inputs import Descriptor, Maker
 
 import blockmap
 import blockmap.cuda
@@ -56,14 +56,16 @@ def main() -> None:
     ratios: dict[str, list[float]] = {"aten": [], "fused": []}
     print(f"{'case':64}{'peer ms':>10}{'aten ms':>10}{'fused ms':>10}")
     for spec in MAPS:
-        ours, theirs = (spec.build(lib).to(device=options.device) for lib in (blockmap, peer))
+        ours, theirs = (
+            spec.build(Maker(lib)).to(device=options.device) for lib in (blockmap, peer)
+        )
         for name in CALLS:
             reference, expected = measure(name, peer, theirs, options.runs)
             print(f"{f'{name}/{spec}':64}{reference * 1e3:10.3f}", end="")
             for executor, found in ratios.items():
                 blockmap.cuda.set_executor(executor)
                 seconds, result = measure(name, blockmap, ours, options.runs)
-                torch.testing.assert_close(result, expected, rtol=1e-3, atol=1e-3)
+                assert_agree(result, expected)
                 found.append(reference / seconds)
                 print(f"{seconds * 1e3:10.3f}", end="")
             print(flush=True)

@@ -1,74 +1,101 @@
-"""Times blockmap beside metatensor-torch in one process, after checking that the two agree."""
+"""Times every case beside metatensor-torch, after checking that the two agree."""
 
 import argparse
-import gc
+import json
+import multiprocessing
+import re
 import statistics
-import time
-import warnings
-from collections import defaultdict
-from types import ModuleType
+import sys
+from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
 from typing import Any
 
 import torch
-from cases import Case, all_cases
+from cases import CASES, Case, Work
+from content import assert_agree
+from inputs import LABELS, MAPS, Descriptor, Rows
+from interfaces import INTERFACES, Trial, applies, quiet
+from report import Result, summary
 
 import blockmap
 
-
-def content(result: Any) -> Any:
-    """A result of either library as tensors in nested lists and dicts."""
-    if isinstance(result, list | tuple):
-        return [content(item) for item in result]
-    if hasattr(result, "keys_to_samples"):
-        return content([result.keys, result.blocks()])
-    if hasattr(result, "add_gradient"):
-        axes = content([result.samples, result.components, result.properties])
-        return [result.values, axes, {name: content(block) for name, block in result.gradients()}]
-    if hasattr(result, "union"):
-        return {" ".join(result.names): result.values}
-    return result
+WARM_UP = 2
+"""Rounds for TorchScript's profiler, and for the allocators, to settle."""
+PATIENCE = 0.3
+"""A case whose round takes more seconds than this is timed over fewer rounds."""
 
 
-def seconds(case: Case, lib: ModuleType) -> float:
-    """The time of one call on fresh objects. Freeing its result is not counted."""
-    call = case(lib)
-    gc.disable()
-    start = time.perf_counter()
-    result = call()
-    elapsed = time.perf_counter() - start
-    gc.enable()
-    del result
-    return elapsed
+def plan() -> Iterator[tuple[Case, Rows | Descriptor, str]]:
+    """Each case with its inputs and interfaces, one input after another."""
+    for specs in [LABELS, MAPS]:
+        for index, spec in enumerate(specs):
+            interfaces = [name for name in INTERFACES if index < 2 or name == "eager"]
+            for case in [case for case in CASES if case.is_of_labels == (specs is LABELS)]:
+                if case.work != Work.NONE or index == 0:
+                    yield from ((case, spec, name) for name in interfaces if applies(case, name))
 
 
-def main() -> None:
-    """Prints each case, then the geometric mean and the worst case of each group."""
+def start_drop_in() -> None:
+    """Prepares the second process: the drop-in mode cannot share one with metatensor-torch."""
+    quiet()
+    blockmap.compat.install()
+
+
+def measure(ours: Trial, theirs: Trial, runs: int, call: Callable[..., Any]) -> list[float]:
+    """Our time, the peer's and the floor. `call` runs a method of `ours` where it belongs."""
+    (_, actual), (slow, expected) = call(ours.result), theirs.result()
+    assert_agree(actual, expected)
+    del actual, expected
+    if slow * ours.loops > PATIENCE:
+        times = statistics.median(call(ours.seconds) for _ in range(3)), slow
+    else:
+        runs = runs if ours.spec.size < 10**7 else 3
+        warm_up = WARM_UP if ours.interface == "script" else 0
+        rounds = [[call(ours.seconds), theirs.seconds()] for _ in range(warm_up + runs)]
+        times = map(statistics.median, zip(*rounds[warm_up:], strict=True))
+    return [*times, call(ours.floor)]
+
+
+def main() -> int:
+    """Prints each case and then a summary. Fails if any results disagree."""
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("only", nargs="*", help="run the cases whose name contains one of these")
+    parser.add_argument("only", nargs="?", default="", help="a pattern for the names of the cases")
     parser.add_argument("--runs", type=int, default=5)
-    parser.add_argument("--threads", type=int, default=torch.get_num_threads())
+    parser.add_argument("--json", type=Path, help="where to write the results, for report.py")
     options = parser.parse_args()
-    torch.set_num_threads(options.threads)
-    warnings.simplefilter("ignore", FutureWarning)
-    import metatensor.torch as peer
+    quiet()
+    threads, results, failures = torch.get_num_threads(), [], 0
+    second = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), start_drop_in)
 
-    groups: dict[str, dict[str, float]] = defaultdict(dict)
-    print(f"{'case':72}{'ours ms':>10}{'peer ms':>10}{'speed-up':>10}")
-    for name, case in all_cases():
-        if options.only and not any(word in name for word in options.only):
+    print(f"{'ours µs':>11}{'peer µs':>12}{'floor µs':>11}{'speed-up':>9}  case")
+    for case, spec, interface in plan():
+        name = f"{interface} | {case.group} | {case.expression} | {spec}"
+        if not re.search(options.only, name) or (interface == "one thread" and spec.size < 10**6):
             continue
-        results = [content(case(lib)()) for lib in (blockmap, peer)]
-        torch.testing.assert_close(*results, rtol=1e-3, atol=1e-3, equal_nan=True)
-        del results
-        runs = [[seconds(case, lib) for lib in (blockmap, peer)] for _ in range(options.runs)]
-        ours, theirs = map(statistics.median, zip(*runs, strict=True))
-        groups[name.split("/")[0]][name] = theirs / ours
-        print(f"{name:72}{ours * 1e3:10.3f}{theirs * 1e3:10.3f}{theirs / ours:9.1f}x", flush=True)
+        torch.set_num_threads(1 if interface == "one thread" else threads)
+        peer = "metatensor" if interface == "numpy" else "metatensor.torch"
+        library = peer if interface == "drop-in" else "blockmap"
+        trials = (Trial(case, spec, interface, lib) for lib in (library, peer))
 
-    for group, ratios in groups.items():
-        mean, worst = statistics.geometric_mean(ratios.values()), min(ratios, key=ratios.get)
-        print(f"{group}: {mean:.1f}x; worst {ratios[worst]:.1f}x, {worst}")
+        def call(method: Callable[[], Any], is_apart: bool = interface == "drop-in") -> Any:
+            return second.submit(method).result() if is_apart else method()
+
+        try:
+            times = measure(*trials, options.runs, call)
+        except Exception as error:
+            failures += 1
+            print(f"FAILED {name}: {type(error).__name__}: {str(error).strip()[:300]}", flush=True)
+            continue
+        results.append(Result(interface, case.group, case.expression, str(spec), *times))
+        print(results[-1], flush=True)
+
+    second.shutdown()
+    if options.json:
+        options.json.write_text(json.dumps([vars(result) for result in results]))
+    print(summary(results))
+    return int(failures > 0)
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

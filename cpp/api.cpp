@@ -229,6 +229,14 @@ Labels load_labels_buffer(const at::Tensor& buffer) {
     return forward<Labels, "load_labels_buffer">(buffer);
 }
 
+std::vector<at::Tensor> flatten_inputs(const std::string& tree,
+                                       const std::vector<c10::IValue>& inputs) {
+    return forward<std::vector<at::Tensor>, "flatten_inputs">(tree, inputs);
+}
+c10::IValue rebuild_outputs(const std::string& tree, const std::vector<at::Tensor>& outputs) {
+    return forward<c10::IValue, "rebuild_outputs">(tree, outputs);
+}
+
 #include "operations.inc"
 
 } // namespace blockmap

@@ -3,6 +3,7 @@
 
 #include "blockmap/classes.hpp"
 #include "blockmap/compat.hpp"
+#include "blockmap/exported.hpp"
 #include "blockmap/io.hpp"
 #include "blockmap/module.hpp"
 #include "blockmap/operations.hpp"

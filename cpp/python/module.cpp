@@ -36,8 +36,8 @@ Reference intercept(const table::Function& function, Arguments arguments, Py_ssi
     for (Py_ssize_t i = 0; i < count; i++) {
         PyTuple_SET_ITEM(items.get(), i, Py_NewRef(arguments[i]));
     }
-    return checked(PyObject_CallFunction(graph_hooks.intercept, "ssO", owner,
-                                         function.name.c_str(), items.get()));
+    return checked(PyObject_CallFunction(graph_hooks.intercept, "ssO", owner, function.name.c_str(),
+                                         items.get()));
 }
 
 // `row` is the position of the row in the table.
@@ -205,8 +205,9 @@ PyObject* call_hook(PyObject* self, void* hook) {
 
 // Torch looks for `_c` when a RecursiveScriptClass is passed to scripted code.
 PyGetSetDef HANDLE_GETTERS[] = {{"_c", script_object, nullptr, nullptr, nullptr},
-{"_fields", call_hook, nullptr, nullptr, &graph_hooks.fields},
-{"_constant", call_hook, nullptr, nullptr, &graph_hooks.constant}, {}};
+                                {"_fields", call_hook, nullptr, nullptr, &graph_hooks.fields},
+                                {"_constant", call_hook, nullptr, nullptr, &graph_hooks.constant},
+                                {}};
 
 PyType_Slot HANDLE_SLOTS[] = {
     {Py_tp_dealloc, reinterpret_cast<void*>(destroy_handle)},

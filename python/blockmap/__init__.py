@@ -1,7 +1,20 @@
 """Labelled, block-sparse tensors for PyTorch."""
 
 from . import _library  # Checks torch before anything links to it.  # isort: skip
-from . import _ddp, _graph, _operations, _queues, _torchscript, compat, cuda, data, distributed, io, nn, utils  # noqa: F401
+from . import (  # noqa: F401
+    _ddp,
+    _graph,
+    _operations,
+    _queues,
+    _torchscript,
+    compat,
+    cuda,
+    data,
+    distributed,
+    io,
+    nn,
+    utils,
+)
 from ._block import TensorBlock
 from ._collate import collate
 from ._dlpack import Array, from_dlpack, to_dlpack
@@ -34,11 +47,11 @@ __all__ = [
     "TensorBlock",
     "TensorMap",
     "collate",
-    "cuda",
     "compat",
+    "cuda",
     "data",
-    "dynamic_shapes",
     "distributed",
+    "dynamic_shapes",
     "from_dlpack",
     "from_metatensor",
     "io",

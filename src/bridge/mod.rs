@@ -13,8 +13,8 @@ mod exchange;
 mod ffi;
 
 mod block;
-mod graph;
 mod compat;
+mod graph;
 mod io;
 mod labels;
 mod map;

@@ -147,7 +147,8 @@ pub fn flatten(object: &Object, is_constant: bool) -> Result<(String, Vec<Tensor
         Some(table) if !leaves.arrays.is_empty() => Tensor::from_table(table),
         _ => labels.values(),
     };
-    let arrays = leaves.arrays.iter().map(|block| block.array().to_tensor());
+    let arrays = leaves.arrays.iter();
+    let arrays = arrays.map(|block| block.check_values().and_then(|_| block.array().to_tensor()));
     let labels = leaves.labels.iter().map(tensor);
     Ok((structure.to_string(), arrays.collect::<Result<_>>()?, labels.collect::<Result<_>>()?))
 }

@@ -110,7 +110,8 @@ impl Labels {
     /// Labels on the CPU whose `len` entries are not known.
     pub(crate) fn unknown(names: Names, len: usize) -> Result<Labels> {
         let tensor = Tensor::empty(&[len, names.len()], DType::I32, Device::META)?.into();
-        Ok(Labels(Arc::new(Inner { names, len, home: Home::CPU, table: OnceLock::new(), tensor })))
+        let (table, transit) = Default::default();
+        Ok(Labels(Arc::new(Inner { names, len, home: Home::CPU, table, tensor, transit })))
     }
 
     /// The names of the dimensions.

@@ -54,7 +54,9 @@ def test_objects_are_raw():
         (torch.classes.metatensor.Labels.range("a", end=2), Labels),
     ]:
         assert_is_raw(value, cls.__name__)
-        assert [c for c in (Labels, LabelsEntry, TensorBlock, TensorMap) if isinstance(value, c)] == [cls]
+        assert [
+            c for c in (Labels, LabelsEntry, TensorBlock, TensorMap) if isinstance(value, c)
+        ] == [cls]
     assert mts.dtype_name(tensor.to(torch.float64).dtype) == "torch.float64"
     assert mts.version() == mts.__version__ == "0.10.9"
 
@@ -207,7 +209,9 @@ def test_training_with_metatensor_learn(context):
     assert_same(batch.x, mts.join(inputs, "samples"))
 
     keys, properties = batch.x.keys, [block.properties for block in batch.x]
-    model = nn.Sequential(keys, nn.Linear(keys, 4, 4), nn.Linear(keys, 4, out_properties=properties))
+    model = nn.Sequential(
+        keys, nn.Linear(keys, 4, 4), nn.Linear(keys, 4, out_properties=properties)
+    )
     optimizer, losses = torch.optim.SGD(model.parameters(), 0.02), []
     for _ in range(20):
         optimizer.zero_grad()

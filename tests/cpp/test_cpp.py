@@ -126,3 +126,23 @@ def test_an_operator_of_ones_own(tmp_path):
 
     torch.ops.load_library(library)
     assert script(scripted)(map_of(block_of(torch.tensor([[-2.0]])))).block().values == -1
+
+
+def test_an_exported_potential_runs_on_systems_of_other_sizes(tmp_path):
+    program = build_project(EXAMPLES / "exported", tmp_path / "build") / "exported"
+    files = [tmp_path / name for name in ["potential.pt2", "positions.mts", "results.mts"]]
+    run(sys.executable, EXAMPLES / "exported" / "potential.py", *files[:2])
+    run(program, *files)
+
+    model = runpy.run_path(EXAMPLES / "exported" / "potential.py")["model"]()
+    atoms, results = blockmap.load(files[1]).block(), blockmap.load(files[2]).block()
+    energies = model.energies(atoms.values.requires_grad_(), atoms)
+    (gradient,) = torch.autograd.grad(energies.values.sum(), atoms.values)
+    assert results.samples == energies.samples
+    torch.testing.assert_close(results.values, energies.values)
+    torch.testing.assert_close(results.gradient("positions").values, gradient)
+
+    blockmap.rename_dimension(blockmap.load(files[1]), "samples", "atom", "ion").save(files[1])
+    refused = subprocess.run([program, *files], capture_output=True, text=True)
+    assert refused.returncode == 1
+    assert "the model was exported for" in refused.stderr

@@ -91,7 +91,11 @@ def constructed(x):
     keyed = TensorMap(Labels.range("k", 2), [block, block])
     traced = TensorMap(Labels("k", torch.tensor([[4], [7]])), [block, block])
     edited = samples.rename("twice", "t").append("u", samples["twice"]).permute([2, 1, 0])
-    return keyed.keys_to_properties("k"), blockmap.sum_over_samples(traced + traced, "twice"), edited
+    return (
+        keyed.keys_to_properties("k"),
+        blockmap.sum_over_samples(traced + traced, "twice"),
+        edited,
+    )
 
 
 TRACEABLE = {
@@ -111,7 +115,10 @@ TRACEABLE = {
         blockmap.sum_over_samples_block(x[0], ["atom", "system"]),
         blockmap.sum_over_properties(x, "n"),
     ),
-    "mean": lambda x: (blockmap.mean_over_samples(x, "atom"), blockmap.mean_over_properties(x, "n")),
+    "mean": lambda x: (
+        blockmap.mean_over_samples(x, "atom"),
+        blockmap.mean_over_properties(x, "n"),
+    ),
     "slice": lambda x: (
         blockmap.slice(x, "samples", SYSTEMS),
         blockmap.slice(x, "properties", FIRST),
@@ -123,7 +130,12 @@ TRACEABLE = {
         blockmap.join([x, x], "properties", add_dimension="copy"),
         blockmap.join([x, blockmap.filter_blocks(x, ONLY_L0)], "samples", "union", "copy"),
     ),
-    "numbers": lambda x: (2 - x * 3.5 + 1, 1 / (x / x[0].values.shape[0] - 7), -(abs(x) ** 1.5), 2**x),
+    "numbers": lambda x: (
+        2 - x * 3.5 + 1,
+        1 / (x / x[0].values.shape[0] - 7),
+        -(abs(x) ** 1.5),
+        2**x,
+    ),
     "maps": lambda x: (
         (x + x * x) / (x - 9),
         blockmap.subtract(blockmap.drop_blocks(x, ONLY_L0), x, different_keys="union"),

@@ -119,7 +119,9 @@ def test_moving_to_a_device():
 
 def test_long_float32_sums_are_as_accurate_as_eager():
     x = map_of(block_of(torch.full((200_000, 2), 0.1)))
-    assert_same(whole(lambda x: blockmap.sum_over_samples(x, "s"))(x), blockmap.sum_over_samples(x, "s"))
+    assert_same(
+        whole(lambda x: blockmap.sum_over_samples(x, "s"))(x), blockmap.sum_over_samples(x, "s")
+    )
 
 
 def set_note(x):
@@ -239,3 +241,10 @@ def test_importing_leaves_dynamo_alone_and_either_order_works(first):
         print(torch.compile(function, fullgraph=True, backend="eager")(torch.tensor([[4]])).item())
     """)
     assert printed.split() == [str(bool(first)), "5"]
+
+
+def test_an_input_that_was_reshaped_in_place_is_refused():
+    x = sample(0)
+    x[0].values.transpose_(0, 2)
+    with pytest.raises((ValueError, RuntimeError), match="expected values of shape"):
+        torch.compile(lambda x: x[0].values * 2, backend="eager")(x)

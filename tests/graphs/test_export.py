@@ -53,7 +53,9 @@ def test_a_program_refuses_other_keys():
 
 
 def test_a_program_checks_the_labels_that_it_makes():
-    program = torch.export.export(Module(lambda x: len(Labels("a", x)) * x), (torch.arange(3)[:, None],))
+    program = torch.export.export(
+        Module(lambda x: len(Labels("a", x)) * x), (torch.arange(3)[:, None],)
+    )
     with pytest.raises(ValueError, match=r"\(a=1\)"):
         program.run_decompositions().module()(torch.ones(3, 1, dtype=torch.int64))
 
@@ -99,7 +101,9 @@ def test_objects_survive_being_taken_apart(seed):
 def test_mapping_over_leaves_moves_and_converts():
     for one in [sample(0), sample(0)[0], Labels.single(), map_of()]:
         assert pytree.tree_map(lambda leaf: leaf.to("meta"), one).device == torch.device("meta")
-    halved = pytree.tree_map(lambda leaf: leaf.half() if leaf.is_floating_point() else leaf, sample(0))
+    halved = pytree.tree_map(
+        lambda leaf: leaf.half() if leaf.is_floating_point() else leaf, sample(0)
+    )
     assert_same(halved, sample(0).to(torch.float16))
     numpy = sample(0).to(array_backend="numpy")
     assert type(pytree.tree_map(torch.clone, numpy)[0].values) is type(numpy[0].values)

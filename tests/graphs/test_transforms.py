@@ -47,7 +47,9 @@ def as_function(operation):
     def function(point):
         parts = point.split([array.numel() for array in ARRAYS])
         parts = iter(part.reshape(array.shape) for part, array in zip(parts, ARRAYS, strict=True))
-        x = pytree.tree_map(lambda leaf: next(parts) if leaf.is_floating_point() else leaf, TEMPLATE)
+        x = pytree.tree_map(
+            lambda leaf: next(parts) if leaf.is_floating_point() else leaf, TEMPLATE
+        )
         leaves = pytree.tree_leaves(operation(x))
         return torch.cat([leaf.flatten() for leaf in leaves if leaf.is_floating_point()])
 
@@ -91,11 +93,16 @@ def test_checkpointing_gives_the_same_gradient(function, reentrant):
     assert_same(saved.grad, plain.grad, **CLOSE)
 
 
-@pytest.mark.parametrize("name", sorted(set(OPERATIONS) - {"like"}))
-@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.float16])
+@pytest.mark.parametrize(
+    ("name", "dtype"),
+    [
+        (name, dtype)
+        for name in sorted(set(OPERATIONS) - {"like"})
+        for dtype in [torch.float32, torch.bfloat16, torch.float16]
+        if name != "solve" or dtype == torch.float32  # Torch solves in no narrower type.
+    ],
+)
 def test_autocast_changes_only_the_precision(name, dtype):
-    if name == "solve" and dtype != torch.float32:
-        dtype = torch.float32  # Torch solves in no narrower type.
     function, point = as_function(OPERATIONS[name]), POINT.to(dtype).requires_grad_()
     with torch.autocast("cpu", torch.bfloat16):
         result = OPERATIONS[name](TEMPLATE.to(dtype))
@@ -161,5 +168,7 @@ def test_transforms_and_checkpoints_inside_a_compiled_graph():
     assert_same(actual, expected, **CLOSE)
     assert_same(*(torch.autograd.grad(one.sum(), scales) for one in [actual, expected]), **CLOSE)
     with torch.inference_mode():
-        compiled = torch.compile(lambda x: x.keys_to_samples("a") * 2, fullgraph=True, backend="aot_eager")
+        compiled = torch.compile(
+            lambda x: x.keys_to_samples("a") * 2, fullgraph=True, backend="aot_eager"
+        )
         assert_same(compiled(x), x.keys_to_samples("a") * 2)

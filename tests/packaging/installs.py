@@ -61,7 +61,14 @@ def test_the_result_runs_without_the_checkout(way, checkout, tmp_path):
 def test_a_program_builds_against_a_prefix(checkout, tmp_path):
     # The folder of the Python package has the layout of a libtorch.
     libtorch, prefix = Path(importlib.util.find_spec("torch").origin).parent, tmp_path / "a prefix"
-    run("make", "install", f"PREFIX={prefix}", f"LIBTORCH={libtorch}", f"TORCH={SERIES}", cwd=checkout)
+    run(
+        "make",
+        "install",
+        f"PREFIX={prefix}",
+        f"LIBTORCH={libtorch}",
+        f"TORCH={SERIES}",
+        cwd=checkout,
+    )
     shutil.rmtree(checkout)
     program = build_project(EXAMPLES / "dynamics", tmp_path / "build", prefix) / "dynamics"
     assert f"{prefix}/lib/libblockmap.so" in run("ldd", program)

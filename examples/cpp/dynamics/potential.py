@@ -29,7 +29,9 @@ class LennardJones(blockmap.nn.Module):
         own = torch.full([len(atoms)], torch.inf, device=atoms.device).diag()
         powers = (sigma * sigma / (separations.square().sum([2, 3]) + own)) ** 3
         energies = 2 * epsilon * (powers * (powers - 1)).sum(1, keepdim=True)
-        return TensorMap(positions.keys, [TensorBlock(energies, atoms.samples, [], self.properties)])
+        return TensorMap(
+            positions.keys, [TensorBlock(energies, atoms.samples, [], self.properties)]
+        )
 
 
 if __name__ == "__main__":

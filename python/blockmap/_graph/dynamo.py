@@ -59,7 +59,9 @@ def _substitute() -> None:
     for member in [member for holder in holders for member in vars(holder).values()]:
         function = member.fget if type(member) is property else member
         function = function.__func__ if type(function) is staticmethod else function
-        is_ours = type(function) is types.FunctionType and function.__module__.startswith("blockmap.")
+        is_ours = type(function) is types.FunctionType and function.__module__.startswith(
+            "blockmap."
+        )
         if is_ours and function.__name__ not in rows.TRACED:
             never_compile_alone(function)
 

@@ -8,7 +8,6 @@ from typing import Any, TypeVar
 import torch
 from torch.utils._python_dispatch import _disable_current_modes
 
-
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 

@@ -18,7 +18,6 @@ from .._object import Handle
 from . import fields
 from .private import at_trace_time, untraced
 
-
 NUMBER = 0.7390851332151607
 """Stands for the number in `map * number` and its kin, which can change from call to call."""
 

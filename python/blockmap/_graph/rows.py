@@ -54,7 +54,7 @@ _OTHERS = (
 )
 
 
-class Untraceable(Exception):  # noqa: N818
+class Untraceable(Exception):
     """A call that cannot be part of a graph. Dynamo makes it outside one."""
 
 
@@ -164,7 +164,7 @@ def _call(row: str, values: Sequence[Any], is_constant: bool, number: Any = 0) -
     if row in _BINARY and len(arguments.devices) == 2:
         left, right = fields.of(values[0]), fields.of(values[1])
         has_plan = left[0] != right[0] or not all(
-            [ours is theirs for ours, theirs in zip(left[3], right[3])]  # noqa: B905, C419
+            [ours is theirs for ours, theirs in zip(left[3], right[3])]  # noqa: B905
         )
         if has_plan and "div" in row:
             call = _write("multiply", described)[0]
@@ -252,7 +252,7 @@ def _target(*arguments: Any) -> tuple[Any, ...]:
 
 def _to(this: Any, request: Sequence[Any], non_blocking: bool, *backends: Any) -> Any:
     structure, old, arrays, labels = fields.of(this)
-    if '"origin":' in structure or any([name not in (None, "torch") for name in backends]):  # noqa: C419
+    if '"origin":' in structure or any([name not in (None, "torch") for name in backends]):
         raise Untraceable("a graph can only hold tensors")
     dtype, device = _target(*request)
     device = old if device is None else device
@@ -269,7 +269,7 @@ def _positions(selection: Any) -> Any:
     """A skeleton has no entries to pick, so positions reach the plan as a tensor."""
     if not isinstance(selection, (list, tuple, range)):
         return selection
-    if not all([isinstance(item, (int, torch.SymInt)) for item in selection]):  # noqa: C419
+    if not all([isinstance(item, (int, torch.SymInt)) for item in selection]):
         raise Untraceable("expected Labels or positions")
     return torch.tensor(list(selection), dtype=None if selection else torch.int64, device=_CPU)
 
