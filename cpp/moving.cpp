@@ -1,6 +1,7 @@
 // Moving a TorchScript module with the labels, blocks and maps that it holds.
 #include "blockmap/module.hpp"
 
+#include <ATen/ops/_has_compatible_shallow_copy_type.h>
 #include <torch/csrc/jit/api/module.h>
 
 #include <unordered_map>

@@ -36,6 +36,8 @@ pub mod ops;
 
 #[cfg(feature = "torch")]
 mod graph;
+#[cfg(feature = "torch")]
+pub mod view;
 
 #[cfg(feature = "torch")]
 mod bridge;

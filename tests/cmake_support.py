@@ -9,7 +9,8 @@ EXAMPLES = Path(__file__).parents[1] / "examples" / "cpp"
 
 def run(*command, **options):
     """What a program prints. It must succeed."""
-    result = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
+    command = list(map(str, command))
+    result = subprocess.run(command, capture_output=True, text=True, timeout=1200, **options)
     assert result.returncode == 0, result.stdout + result.stderr
     return result.stdout
 

@@ -8,12 +8,12 @@ import torch
 
 from . import _files
 from ._library import native
-from ._object import Object, deep_copies
+from ._object import Displayed, deep_copies
 
 Self = TypeVar("Self", bound="ArrayHolder")
 
 
-class ArrayHolder(Object):
+class ArrayHolder(Displayed):
     """Arrays of one dtype on one device, with their labels."""
 
     _rows: ClassVar[Any]

@@ -9,7 +9,7 @@ import torch
 
 from . import _files
 from ._library import native
-from ._object import Object
+from ._object import Displayed, Object
 from ._torchscript import scripted_as
 
 Names: TypeAlias = str | Sequence[str]
@@ -81,7 +81,7 @@ class LabelsEntry(Object):
         return self
 
 
-class Labels(Object):
+class Labels(Displayed):
     """Named, unique rows of 32-bit integers: an axis of a block, or the keys of a map.
 
     Labels never change. They copy `values`, which has one row for each entry and one column for

@@ -58,6 +58,17 @@ class Object(Handle, ScriptClass, metaclass=_Meta):
         return restore, (name, getattr(native, name).getstate(self))
 
 
+class Displayed(Object):
+    """An object that a notebook shows as tables."""
+
+    def _repr_html_(self) -> str:
+        return native.ops.view_html(self)
+
+    def _repr_mimebundle_(self, include: object = None, exclude: object = None) -> dict[str, str]:
+        # A notebook would otherwise also ask for `repr`, which lists every entry.
+        return {"text/plain": str(self), "text/html": self._repr_html_()}
+
+
 def _not_implemented(self: Object, other: object) -> Any:
     return NotImplemented
 

@@ -19,3 +19,4 @@ mod io;
 mod labels;
 mod map;
 mod table;
+mod view;

@@ -22,6 +22,7 @@ static ROWS: LazyLock<Vec<(Class, Row)>> = LazyLock::new(|| {
         (Class::None, super::io::OPERATORS),
         (Class::None, super::map::DESCRIPTION),
         (Class::None, super::graph::FUNCTIONS),
+        (Class::None, super::view::FUNCTIONS),
         (Class::Array, super::exchange::ARRAY),
         (Class::None, super::exchange::FUNCTIONS),
         (Class::None, super::exchange::EXTENSION),

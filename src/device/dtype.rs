@@ -92,6 +92,11 @@ impl DType {
         self.to_npy().is_some_and(|scalar| b"iub".contains(&scalar.kind))
     }
 
+    /// Whether elements are bits, or numbers of less than a byte, that torch can only store.
+    pub fn is_opaque(self) -> bool {
+        !self.is_integer() && (!self.is_inexact() || self.name().starts_with("float4"))
+    }
+
     /// Whether blockmap has its own arithmetic for this dtype on the host.
     pub fn has_kernels(self) -> bool {
         self == DType::F32 || self == DType::F64

@@ -118,6 +118,11 @@ impl Layout {
         self.dtype.has_kernels() && self.is_dense_on_host()
     }
 
+    /// Whether the elements are float32 or float64 in host memory, in any order.
+    pub fn is_real_on_host(&self) -> bool {
+        self.dtype.has_kernels() && self.access == Access::Direct
+    }
+
     /// Whether the elements lie one after another in host memory, as they read.
     pub fn is_dense_on_host(&self) -> bool {
         let mut axes = self.shape.iter().zip(&self.strides).rev().filter(|axis| *axis.0 != 1);

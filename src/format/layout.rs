@@ -5,8 +5,8 @@ use smallvec::SmallVec;
 
 use super::npy::{self, Header, Item, Scalar};
 use super::source::{Source, Window};
-use super::unzip::{Archive, Payload};
-use super::{info, labels};
+use super::unzip::Archive;
+use super::{Payload, info, labels};
 use crate::error::{Context, Result, fail, require};
 use crate::labels::Table;
 

@@ -7,10 +7,12 @@ pub mod info;
 pub mod labels;
 pub mod layout;
 pub mod npy;
+mod payload;
 mod source;
 mod unzip;
 mod zip;
 
+pub use payload::{Payload, Progress};
 pub use source::Source;
-pub use unzip::{Member, Payload};
+pub use unzip::Member;
 pub use zip::{Output, Writer};

@@ -112,7 +112,14 @@ impl<'a> Header<'a> {
             let shown = String::from_utf8_lossy(&text[..text.len().min(200)]);
             Kind::Value.error(format_args!("unsupported or damaged npy header {shown:?}"))
         })?;
+        header.check_axes()?;
         Ok((header, span.end))
+    }
+
+    fn check_axes(&self) -> Result<()> {
+        let axes = self.shape.len();
+        require!(axes <= MAX_AXES, Value, "arrays are limited to {MAX_AXES} axes, got {axes}");
+        Ok(())
     }
 
     /// Fails unless the items take exactly the `present` bytes after the header.
@@ -133,8 +140,7 @@ impl<'a> Header<'a> {
 
     /// The bytes that precede the data.
     pub fn to_bytes(&self) -> Result<Vec<u8>> {
-        let axes = self.shape.len();
-        require!(axes <= MAX_AXES, Value, "arrays are limited to {MAX_AXES} axes, got {axes}");
+        self.check_axes()?;
         let mut bytes = Vec::with_capacity(2 * ALIGNMENT);
         bytes.extend_from_slice(MAGIC);
         bytes.extend_from_slice(&[1, 0, 0, 0]);
@@ -229,8 +235,7 @@ impl<'a> Parser<'a> {
                 "shape" => {
                     let shape: &mut SmallVec<_> = shape.insert(SmallVec::new());
                     parser.sequence(["(", ")"], |parser| {
-                        shape.push(parser.length()?);
-                        (shape.len() <= MAX_AXES).then_some(())
+                        parser.length().map(|len| shape.push(len))
                     })?;
                 }
                 _ => return None,

@@ -6,7 +6,6 @@ use std::hash::BuildHasher;
 use std::io::Read;
 use std::ops::Range;
 
-use crc32fast::Hasher;
 use flate2::read::DeflateDecoder;
 use hashbrown::HashTable;
 use rawzip::{
@@ -14,8 +13,8 @@ use rawzip::{
 };
 
 use super::source::{Source, Window, read_error};
-use crate::error::{Context, Kind, Result, require};
-use crate::host::{memory, threads};
+use crate::error::{Kind, Result, require};
+use crate::host::memory;
 
 /// Deflate cannot expand its input by more than this.
 const MAX_EXPANSION: u64 = 1032;
@@ -62,10 +61,28 @@ impl Member {
         DeflateDecoder::new_with_buf(stored, vec![0; buffer.min(self.stored_len as usize)])
     }
 
-    fn check_crc(&self, actual: u32) -> Result<()> {
+    /// The bytes after the first `skip`, not verified.
+    pub(super) fn reader<'a>(
+        &self,
+        source: &'a Source<'_>,
+        skip: u64,
+    ) -> std::io::Result<Box<dyn Read + 'a>> {
+        if self.is_plain() {
+            return Ok(Box::new(RangeReader::new(
+                source,
+                self.offset + skip..self.offset + self.len,
+            )));
+        }
+        let mut inflater = self.inflater(source, 64 << 10);
+        std::io::copy(&mut inflater.by_ref().take(skip), &mut std::io::sink())?;
+        Ok(Box::new(inflater))
+    }
+
+    pub(super) fn check_crc(&self, actual: u32) -> Result<()> {
         let expected = self.crc;
+        // A fuzzer would never get past a checksum to what lies behind it.
         require!(
-            actual == expected,
+            actual == expected || cfg!(fuzzing),
             Value,
             "the data is damaged: expected the checksum {expected:08x}, got {actual:08x}"
         );
@@ -195,105 +212,5 @@ impl<'a> Archive<'a> {
         let bytes = self.start_of(member, usize::MAX)?;
         member.check_crc(crc32fast::hash(&bytes))?;
         Ok(bytes)
-    }
-}
-
-/// The data of a member: what follows a header that has been read already.
-#[derive(Clone, Debug)]
-pub struct Payload {
-    /// The name of the member, for messages.
-    pub name: Box<str>,
-    /// The member.
-    pub member: Member,
-    /// The length of the header.
-    pub skip: usize,
-    /// The checksum of the header.
-    pub(super) header_crc: u32,
-}
-
-/// A part of a payload that one thread reads.
-struct Part<'a> {
-    payload: usize,
-    offset: usize,
-    output: &'a mut [u8],
-    crc: Hasher,
-}
-
-impl Payload {
-    /// The number of bytes.
-    pub fn size(&self) -> usize {
-        self.member.len as usize - self.skip
-    }
-
-    /// Where the bytes are in the archive, unless they are compressed.
-    pub fn span(&self) -> Option<Range<usize>> {
-        let start = self.member.offset as usize + self.skip;
-        self.member.is_plain().then(|| start..start + self.size())
-    }
-
-    /// Reads each payload into its output, which has its size, and verifies the checksums.
-    pub fn read_all(
-        source: &Source<'_>,
-        payloads: &[&Payload],
-        outputs: Vec<&mut [u8]>,
-    ) -> Result<()> {
-        let mut parts = Vec::with_capacity(payloads.len());
-        for (index, (payload, mut output)) in payloads.iter().zip(outputs).enumerate() {
-            assert_eq!(output.len(), payload.size());
-            let most = if payload.member.is_plain() { 2 << 20 } else { usize::MAX };
-            let (mut offset, mut crc) =
-                (payload.skip, Hasher::new_with_initial(payload.header_crc));
-            loop {
-                let part = output.split_off_mut(..most.min(output.len())).expect("it is in range");
-                let next = offset + part.len();
-                parts.push(Part { payload: index, offset, output: part, crc });
-                if output.is_empty() {
-                    break;
-                }
-                (offset, crc) = (next, Hasher::new());
-            }
-        }
-
-        let context = |part: &Part<'_>| format!("in '{}'", payloads[part.payload].name);
-        // Inflating takes far longer than copying, and so is worth a thread much sooner.
-        let cost = |part: &Part<'_>| match payloads[part.payload].member.is_plain() {
-            true => part.output.len(),
-            false => 16 * part.output.len(),
-        };
-        threads::run(&mut parts, cost, |part| {
-            let outcome = part.read(source, &payloads[part.payload].member);
-            outcome.map_err(read_error).with_context(|| context(part))
-        })?;
-
-        for parts in parts.chunk_by(|left, right| left.payload == right.payload) {
-            let mut crc = parts[0].crc.clone();
-            parts[1..].iter().for_each(|part| crc.combine(&part.crc));
-            let member = &payloads[parts[0].payload].member;
-            member.check_crc(crc.finalize()).with_context(|| context(&parts[0]))?;
-        }
-        Ok(())
-    }
-}
-
-impl Part<'_> {
-    fn read(&mut self, source: &Source<'_>, member: &Member) -> std::io::Result<()> {
-        let (plain, inflating);
-        let mut reader: &mut dyn Read = if member.is_plain() {
-            let start = member.offset + self.offset as u64;
-            plain = RangeReader::new(source, start..start + self.output.len() as u64);
-            &mut { plain }
-        } else {
-            inflating = member.inflater(source, 64 << 10);
-            &mut { inflating }
-        };
-        if !member.is_plain() {
-            std::io::copy(&mut (&mut reader).take(self.offset as u64), &mut std::io::sink())?;
-        }
-        // Each chunk is summed while it is still in the cache.
-        for chunk in self.output.chunks_mut(128 << 10) {
-            reader.read_exact(chunk)?;
-            self.crc.update(chunk);
-        }
-        Ok(())
     }
 }

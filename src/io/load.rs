@@ -6,8 +6,8 @@ use super::arrays::{self, Allocator};
 use super::{Content, Data};
 use crate::device::{DType, Device, Tensor};
 use crate::error::{Context, Result, require};
-use crate::format::Source;
 use crate::format::layout::{Dialect, Outline, StoredArray, StoredBlock};
+use crate::format::{Payload, Progress, Source};
 use crate::labels::Table;
 use crate::model::{Home, Labels, Origin, TensorBlock, TensorMap, Values};
 
@@ -25,7 +25,8 @@ pub enum Input<'a> {
 /// How to load. The result does not refer to its input, unless it is [mapped](Loader::mapped).
 #[derive(Clone, Copy)]
 pub struct Loader<'a> {
-    expected: Content,
+    expected: Option<Content>,
+    progress: Option<&'a Progress<'a>>,
     origin: Origin,
     allocator: Option<&'a Allocator<'a>>,
     device: Device,
@@ -55,8 +56,14 @@ fn block(
 impl<'a> Loader<'a> {
     /// A loader of `expected`, into tensors on the CPU.
     pub fn new(expected: Content) -> Loader<'a> {
+        Loader { expected: Some(expected), ..Loader::any() }
+    }
+
+    /// A loader of labels, a block or a map: whichever the input holds.
+    pub fn any() -> Loader<'a> {
         Loader {
-            expected,
+            expected: None,
+            progress: None,
             origin: Origin::TORCH,
             allocator: None,
             device: Device::CPU,
@@ -96,6 +103,11 @@ impl<'a> Loader<'a> {
     /// overwritten in place the arrays can change, and using what it lost ends the process.
     pub fn mapped(self, is_mapped: bool) -> Loader<'a> {
         Loader { is_mapped, ..self }
+    }
+
+    /// Verifies every array first, in constant memory, whether or not it is then read.
+    pub fn verifying(self, progress: &'a Progress<'a>) -> Loader<'a> {
+        Loader { progress: Some(progress), ..self }
     }
 
     /// Loads, verifying the checksum of all that is read.
@@ -159,8 +171,11 @@ impl<'a> Loader<'a> {
         let device = if self.dialect.hollow { Device::META } else { self.device };
         let device = device.resolved()?;
         self.origin.check_device(device)?;
-        let (content, outline) =
-            Outline::read(source, Some(self.expected), self.dialect, self.keys)?;
+        let (content, outline) = Outline::read(source, self.expected, self.dialect, self.keys)?;
+        if let Some(progress) = self.progress {
+            let payloads = outline.arrays.iter().map(|array| &array.payload);
+            Payload::verify_all(source, payloads, progress)?;
+        }
         let arrays = self.arrays(source, &outline.arrays, device)?;
         let home = Home::new(device, arrays.first().map_or(self.origin, Values::origin))?;
 

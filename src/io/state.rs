@@ -73,6 +73,7 @@ impl State {
         let blocks = data.all_blocks();
         for &index in &self.requires_grad {
             let block = blocks[crate::error::position(index, blocks.len(), "arrays")?];
+            crate::ops::check_differentiable(block).context("cannot unpickle")?;
             block.values().shallow_clone().f_requires_grad_(true).aten()?;
         }
         Ok(data)

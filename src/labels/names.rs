@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use crate::error::{Result, fail};
+use crate::error::{Result, fail, require};
 
 /// Distinct identifiers. Cloning is cheap.
 #[derive(Clone, Debug, Eq)]
@@ -42,6 +42,9 @@ fn is_identifier(name: &str) -> bool {
 }
 
 impl Names {
+    /// The most dimensions that labels can have.
+    pub const MAX_LEN: usize = 1024;
+
     /// Checks that the names are distinct and match `[A-Za-z_][A-Za-z0-9_]*`.
     pub fn new<'a>(names: impl IntoIterator<Item = &'a str>) -> Result<Names> {
         Names::from_slice(&names.into_iter().collect::<SmallVec<[&str; 8]>>())
@@ -56,6 +59,8 @@ impl Names {
             return Ok(known);
         }
 
+        let (most, found) = (Names::MAX_LEN, names.len());
+        require!(found <= most, Value, "labels can have at most {most} dimensions, got {found}");
         if let Some(name) = names.iter().find(|name| !is_identifier(name)) {
             fail!(
                 Value,

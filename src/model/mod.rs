@@ -17,4 +17,5 @@ pub use draft::Draft;
 pub use labels::{Home, Labels, LabelsEntry};
 pub use map::{Selection, TensorMap};
 pub(crate) use memo::Memo;
+pub(crate) use print::printable;
 pub use values::{Origin, Source, Values};

@@ -27,10 +27,14 @@ impl LabelsEntry {
     }
 }
 
-/// Names come from files, and must not be able to steer a terminal.
-fn printable(name: &str) -> String {
-    let escape = |c: char| if c.is_control() { c.escape_debug().collect() } else { c.to_string() };
-    name.chars().map(escape).collect()
+/// Text from a file, with whatever could steer a terminal or reorder a line written as an escape.
+pub fn printable(text: &str) -> String {
+    // These three are the only printable characters that `escape_debug` changes.
+    let escape = |part: &str| match part.strip_suffix(['\'', '"', '\\']) {
+        Some(start) => start.escape_debug().to_string() + &part[start.len()..],
+        None => part.escape_debug().to_string(),
+    };
+    text.split_inclusive(['\'', '"', '\\']).map(escape).collect()
 }
 
 impl TensorBlock {

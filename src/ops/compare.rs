@@ -1,59 +1,122 @@
 //! Comparing maps and blocks.
 
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use super::kernels::Real;
 use super::{Parts, metadata};
-use crate::device::{Aten, DType, Tensor, autograd, torch_error};
+use crate::device::{Aten, DType, Tensor, autograd};
 use crate::error::{Kind, Result, fail, require};
+use crate::host::threads;
 use crate::model::{TensorBlock, TensorMap};
 use crate::script::operations;
 
 /// What has to be the same, besides the keys.
 enum Test {
-    Exact,
-    Close { rtol: f64, atol: f64, equal_nan: bool },
+    Values(Tolerance),
     Metadata { parts: Parts, gradients: bool },
 }
 
-/// The position of the first element of `matches` that is false.
-fn first_mismatch(matches: &Tensor) -> Result<Vec<i64>> {
-    matches.f_logical_not().aten()?.f_nonzero().aten()?.f_select(0, 0).aten()?.to_i64()
+/// When two numbers match, as in `torch.isclose`.
+#[derive(Clone, Copy)]
+struct Tolerance {
+    rtol: f64,
+    atol: f64,
+    equal_nan: bool,
+}
+
+impl Tolerance {
+    const NONE: Tolerance = Tolerance { rtol: 0.0, atol: 0.0, equal_nan: false };
+
+    fn is_zero(self) -> bool {
+        self.rtol == 0.0 && self.atol == 0.0
+    }
+
+    /// The position of the first pair that does not match, in two dense arrays on the host.
+    fn search<T: Real>(self, left: &[u8], right: &[u8]) -> Result<Option<usize>> {
+        const RUN: usize = 4096;
+        let (left, right): (&[T], &[T]) = (bytemuck::cast_slice(left), bytemuck::cast_slice(right));
+        let (rtol, atol, infinity) = (T::round(self.rtol), T::round(self.atol), T::round(f64::INFINITY));
+        let matches = |(&a, &b): (&T, &T)| {
+            let (distance, are_nan) = ((a - b).abs(), a.is_nan() & b.is_nan());
+            (a == b) | (self.equal_nan & are_nan) | ((distance < infinity) & (distance <= atol + (rtol * b).abs()))
+        };
+        let first = AtomicUsize::new(usize::MAX);
+        let mut starts: Vec<usize> = (0..left.len()).step_by(RUN).collect();
+        threads::run(&mut starts, |_| 2 * RUN * size_of::<T>(), |&mut start| {
+            let pairs = || left[start..left.len().min(start + RUN)].iter().zip(&right[start..]);
+            // Folds have no early exit, so they are vectorised.
+            let passes = start > first.load(Relaxed)
+                || pairs().fold(true, |all, (a, b)| all & (a == b))
+                || pairs().fold(true, |all, pair| all & matches(pair));
+            if !passes {
+                first.fetch_min(start + pairs().take_while(|&pair| matches(pair)).count(), Relaxed);
+            }
+            Ok(())
+        })?;
+        Ok(Some(first.into_inner()).filter(|&at| at != usize::MAX))
+    }
+
+    /// The same search for any arrays, in a dtype that holds both and that torch can compare.
+    fn search_with_aten(self, left: &Tensor, right: &Tensor) -> Result<Option<usize>> {
+        let (dtypes, device) = ([left.dtype()?, right.dtype()?], left.layout()?.device);
+        let common = match dtypes {
+            [first, second] if first == second && (first.has_kernels() || first == DType::C64) => first,
+            _ if self.is_zero() && dtypes.iter().all(|dtype| dtype.is_integer()) => DType::I64,
+            _ if dtypes.iter().any(|dtype| dtype.is_complex()) => DType::C128,
+            _ => DType::F64,
+        };
+        // Torch has no arithmetic at all for packed and sub-byte dtypes, so their bits are compared.
+        let is_opaque = dtypes[0] == dtypes[1] && dtypes[0].is_opaque();
+        let prepare = |array: &Tensor| match is_opaque {
+            true => array.view_as_dtype(dtypes[0].movable()),
+            false => array.convert(common, device, false),
+        };
+        let (left, right) = (prepare(left)?, prepare(right)?);
+        let matches = match is_opaque || common == DType::I64 || (self.is_zero() && !self.equal_nan) {
+            true => left.f_eq_tensor(&right).aten()?,
+            false => left.f_isclose(&right, self.rtol, self.atol, self.equal_nan).aten()?,
+        };
+        if matches.f_all().aten()?.to_i64()? == [1] {
+            return Ok(None);
+        }
+        let flags = matches.convert(DType::U8, device, false)?;
+        Ok(Some(flags.f_argmin(None, false).aten()?.to_i64()?[0] as usize))
+    }
+
+    fn check(self, left: &TensorBlock, right: &TensorBlock) -> Result<()> {
+        let (Tolerance { rtol, atol, .. }, device) = (self, left.device());
+        require!(rtol >= 0.0 && atol >= 0.0, Value, "expected tolerances of zero or more, got {rtol} and {atol}");
+        require!(device == right.device(), Value, "expected values on one device, got {device} and {}", right.device());
+        let dtypes = [left.check_values()?, right.check_values()?];
+        let (shape, left, right) = (left.shape(), left.values(), right.values());
+        let is_direct = left.layout()?.is_real_on_host() && right.layout()?.is_real_on_host();
+        let found = match dtypes {
+            [DType::F32, DType::F32] if is_direct => self.search::<f32>(left.host()?.bytes(), right.host()?.bytes())?,
+            [DType::F64, DType::F64] if is_direct => self.search::<f64>(left.host()?.bytes(), right.host()?.bytes())?,
+            _ => self.search_with_aten(left, right)?,
+        };
+        let Some(position) = found else { return Ok(()) };
+
+        let index = |axis: usize| position / shape[axis + 1..].iter().product::<usize>() % shape[axis];
+        let at: Vec<usize> = (0..shape.len()).map(index).collect();
+        let element = |values: &Tensor| {
+            at.iter().try_fold(values.f_detach().aten()?, |part, &index| part.f_select(0, index as i64).aten())?.to_scalar()
+        };
+        match (element(left), element(right)) {
+            (Ok(ours), Ok(theirs)) => fail!(NotEqual, "the values differ at {at:?}: {ours} and {theirs}"),
+            _ => fail!(NotEqual, "the values differ at {at:?}"),
+        }
+    }
 }
 
 impl Test {
-    fn values(&self, left: &TensorBlock, right: &TensorBlock) -> Result<()> {
-        let (dtypes, device) = ([left.check_values()?, right.check_values()?], left.device());
-        require!(device == right.device(), Value, "expected values on one device, got {device} and {}", right.device());
-        let [ours, theirs] = [left, right].map(|block| match dtypes {
-            [first, second] if first == second => Ok(block.values().clone()),
-            _ if dtypes.iter().all(|dtype| dtype.is_integer()) => block.values().convert(DType::I64, device, false),
-            _ => block.values().convert(DType::C128, device, false),
-        });
-        let (ours, theirs) = (ours?, theirs?);
-        let matches = match *self {
-            Test::Close { rtol, atol, equal_nan } => {
-                let is_valid = rtol >= 0.0 && atol >= 0.0;
-                require!(is_valid, Value, "expected tolerances of zero or more, got {rtol} and {atol}");
-                ours.f_isclose(&theirs, rtol, atol, equal_nan).aten()?
-            }
-            _ if ours.f_equal(&theirs).map_err(torch_error)? => return Ok(()),
-            _ => ours.f_eq_tensor(&theirs).aten()?,
-        };
-        if matches.f_all().aten()?.to_i64()? == [1] {
-            return Ok(());
-        }
-        let at = first_mismatch(&matches)?;
-        let element = |values: &Tensor| {
-            at.iter().try_fold(values.f_detach().aten()?, |part, &index| part.f_select(0, index).aten())?.to_scalar()
-        };
-        fail!(NotEqual, "the values differ at {at:?}: {} and {}", element(left.values())?, element(right.values())?)
-    }
-
     fn blocks(&self, left: &TensorBlock, right: &TensorBlock) -> Result<()> {
         match self {
             Test::Metadata { parts, gradients: false } => metadata::same_axes(left, right, parts),
             Test::Metadata { parts, .. } => metadata::pairwise(left, right, &|a, b| metadata::same_axes(a, b, parts)),
-            _ => metadata::pairwise(left, right, &|left, right| {
+            Test::Values(tolerance) => metadata::pairwise(left, right, &|left, right| {
                 metadata::same_axes(left, right, &Parts::All)?;
-                autograd::unrecorded(|| self.values(left, right))
+                autograd::unrecorded(|| tolerance.check(left, right))
             }),
         }
     }
@@ -107,11 +170,11 @@ macro_rules! comparisons {
 comparisons! {
     /// Whether two maps have the same keys, in any order, and the same labels, values and
     /// gradients under each. `info` is not compared.
-    equal, equal_raise, equal_block, equal_block_raise () => Test::Exact;
+    equal, equal_raise, equal_block, equal_block_raise () => Test::Values(Tolerance::NONE);
 
     /// Like `equal`, but values may differ by `atol + rtol * abs(second)`, as in `torch.allclose`.
     allclose, allclose_raise, allclose_block, allclose_block_raise
-    (rtol: f64 = 1e-13, atol: f64 = 1e-12, equal_nan: bool = False) => Test::Close { rtol, atol, equal_nan };
+    (rtol: f64 = 1e-13, atol: f64 = 1e-12, equal_nan: bool = False) => Test::Values(Tolerance { rtol, atol, equal_nan });
 
     /// Like `equal`, but ignores the values.
     ///

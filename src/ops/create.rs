@@ -26,7 +26,7 @@ enum Content {
 }
 
 /// Checks that the arrays of `block` can require grad.
-pub(super) fn check_differentiable(block: &TensorBlock) -> Result<()> {
+pub(crate) fn check_differentiable(block: &TensorBlock) -> Result<()> {
     let (origin, dtype) = (block.origin(), block.dtype()?);
     require!(origin == Origin::TORCH, Value, "only tensors can require grad, not values of the origin {origin}");
     require!(dtype.is_inexact(), Value, "only floating-point values can require grad, got {dtype}");

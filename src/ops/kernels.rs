@@ -1,6 +1,6 @@
 //! Running a loop over float32 or float64 host arrays, for all the arrays of a call at once.
 
-use std::ops::{Add, Div, Mul, Range};
+use std::ops::{Add, Div, Mul, Range, Sub};
 
 use bytemuck::Pod;
 
@@ -13,24 +13,42 @@ const TASK: usize = 128 << 10;
 
 /// The element types that have kernels.
 pub trait Real:
-    Pod + Into<f64> + Add<Output = Self> + Mul<Output = Self> + Div<Output = Self>
+    Pod
+    + Sync
+    + PartialOrd
+    + Into<f64>
+    + Add<Output = Self>
+    + Sub<Output = Self>
+    + Mul<Output = Self>
+    + Div<Output = Self>
 {
     fn round(value: f64) -> Self;
+    fn abs(self) -> Self;
+    fn is_nan(self) -> bool;
 }
 
-impl Real for f32 {
-    #[inline(always)]
-    fn round(value: f64) -> f32 {
-        value as f32
-    }
+macro_rules! reals {
+    ($($type:ty),*) => {$(
+        impl Real for $type {
+            #[inline(always)]
+            fn round(value: f64) -> $type {
+                value as $type
+            }
+
+            #[inline(always)]
+            fn abs(self) -> $type {
+                self.abs()
+            }
+
+            #[inline(always)]
+            fn is_nan(self) -> bool {
+                self.is_nan()
+            }
+        }
+    )*};
 }
 
-impl Real for f64 {
-    #[inline(always)]
-    fn round(value: f64) -> f64 {
-        value
-    }
-}
+reals!(f32, f64);
 
 /// Computes one array, which is cut into cells that can be computed independently.
 pub trait Kernel: Sync {

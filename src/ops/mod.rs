@@ -16,7 +16,7 @@ mod sums;
 mod axis;
 mod gather;
 mod merge;
-mod metadata;
+pub(crate) mod metadata;
 mod planner;
 
 // The methods of blocks and maps.

@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 use super::arithmetic::curved;
 use super::combination::Combination;
 use super::planner::{Plan, Planner, Step};
-use super::sums::{self, Grouping, Sums};
+use super::sums::{Grouping, Sums};
 use super::{Axis, staging};
 use crate::device::{Aten, Tensor};
 use crate::error::{Context, Result};
@@ -59,7 +59,7 @@ fn draft<'a>(
 fn squared_deviations(block: &TensorBlock, mean: &Grouping) -> Result<TensorBlock> {
     let centred = |values: &Tensor| values.f_sub(&*mean.spread(&mean.sum(values)?)?).aten();
     let mut deviations = centred(block.values())?;
-    if !sums::is_direct(&deviations.layout()?) {
+    if !deviations.layout()?.is_real_on_host() {
         // ATen's sum is less accurate than ours; what is left of the mean is taken out again.
         deviations = centred(&deviations)?;
     }

@@ -77,11 +77,6 @@ impl Grouping {
     }
 }
 
-/// Whether sums of this array are taken by the kernel, which accumulates in float64.
-pub fn is_direct(layout: &Layout) -> bool {
-    layout.access == Access::Direct && layout.dtype.has_kernels()
-}
-
 struct Direct<'a> {
     source: &'a [u8],
     shape: Shape,
@@ -182,7 +177,7 @@ impl<'a> Sums<'a> {
             return Ok(outputs);
         }
         let _staged = Indexed::stage(all)?;
-        let direct: Vec<_> = all.iter().filter(|one| is_direct(&one.layout)).collect();
+        let direct: Vec<_> = all.iter().filter(|one| one.layout.is_real_on_host()).collect();
         let hosts = direct.iter().map(|one| one.source.host_with(one.layout.clone()));
         let hosts = hosts.collect::<Result<Vec<_>>>()?;
         let kernels = direct.iter().zip(&hosts).map(|(one, host)| {
@@ -193,7 +188,7 @@ impl<'a> Sums<'a> {
         let mut outputs = kernels::run(&kernels.collect::<Vec<_>>())?.into_iter();
 
         let finish = |one: &&Sums<'_>| {
-            if !is_direct(&one.layout) {
+            if !one.layout.is_real_on_host() {
                 return one.with_aten();
             }
             let output = outputs.next().expect("each has an output");

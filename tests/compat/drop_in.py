@@ -194,28 +194,34 @@ def test_copies_keep_the_namespace_the_device_and_requires_grad(copied):
     assert meta.device.type == "meta"
 
 
+def join_inputs(items):
+    """The class of the batch that `group_and_join` makes cannot be pickled, so it stays here."""
+    return learn_data.group_and_join(items).x
+
+
 @pytest.mark.parametrize("context", [None, "fork", "spawn"])
 def test_training_with_metatensor_learn(context):
     inputs = [mts.append_dimension(existing.features(), "samples", "copy", i) for i in range(4)]
     loader = learn_data.DataLoader(
         learn_data.Dataset(x=inputs),
         batch_size=4,
-        collate_fn=learn_data.group_and_join,
+        collate_fn=join_inputs,
+        timeout=120 if context else 0,
         num_workers=int(context is not None),
         multiprocessing_context=context,
     )
     (batch,) = loader
-    assert_is_raw(batch.x, "TensorMap")
-    assert_same(batch.x, mts.join(inputs, "samples"))
+    assert_is_raw(batch, "TensorMap")
+    assert_same(batch, mts.join(inputs, "samples"))
 
-    keys, properties = batch.x.keys, [block.properties for block in batch.x]
+    keys, properties = batch.keys, [block.properties for block in batch]
     model = nn.Sequential(
         keys, nn.Linear(keys, 4, 4), nn.Linear(keys, 4, out_properties=properties)
     )
     optimizer, losses = torch.optim.SGD(model.parameters(), 0.02), []
     for _ in range(20):
         optimizer.zero_grad()
-        loss = sum(block.values.square().mean() for block in mts.subtract(model(batch.x), batch.x))
+        loss = sum(block.values.square().mean() for block in mts.subtract(model(batch), batch))
         loss.backward()
         optimizer.step()
         losses.append(loss.item())

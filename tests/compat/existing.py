@@ -1,22 +1,20 @@
 """Code that was written for metatensor-torch, and knows nothing of blockmap.
 
-`python existing.py saved/0.10` makes the files that the tests load. Those in saved/0.9 are from
+`PYTHONPATH=.. python existing.py saved/0.10` makes the files that the tests load.
+Those in saved/0.9 are from
 metatensor-torch 0.9.1, metatensor-operations 0.5.0, metatensor-learn 0.5.0 and torch 2.11; those in
 saved/0.10 from 0.10.9, 0.5.1, 0.6.3 and torch 2.15.
 """
 
-import io
 import pickle
 import sys
-import zipfile
 from pathlib import Path
 
 import metatensor.torch as mts
 import torch
+from archives import save_without_sources
 from metatensor.torch import Labels, TensorBlock, TensorMap
 from metatensor.torch.learn import nn
-from torch.jit._script import script
-from torch.jit._serialization import save
 
 
 def numbers(*shape):
@@ -63,14 +61,6 @@ def schemas():
     found = [*torch._C._jit_get_custom_class_schemas(), *torch._C._jit_get_all_schemas()]
     ours = sorted(str(schema) for schema in found if "metatensor" in str(schema))
     return [schema.replace("__torch__.torch.classes.metatensor.", "") for schema in ours]
-
-
-def save_without_sources(module, path):
-    buffer = io.BytesIO()
-    save(script(module), buffer)
-    with zipfile.ZipFile(buffer) as old, zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as new:
-        for name in [name for name in old.namelist() if not name.endswith(".debug_pkl")]:
-            new.writestr(name, old.read(name))
 
 
 if __name__ == "__main__":

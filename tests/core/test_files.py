@@ -225,9 +225,10 @@ def test_files_zipped_again_by_hand():
     assert_same(blockmap.load_buffer(content), small_map())
 
 
+@pytest.mark.parametrize("data", [small_map(), small_map()[0]], ids=["map", "block"])
 @pytest.mark.parametrize("compression", [None, zipfile.ZIP_DEFLATED])
-def test_any_flipped_bit_or_truncation_gives_an_error_or_the_same_data(compression):
-    original = to_bytes(small_map())
+def test_any_flipped_bit_or_truncation_gives_an_error_or_the_same_data(compression, data):
+    original = to_bytes(data)
     content = archive_of(members(original), compression=compression) if compression else original
     damaged = [content[:end] for end in range(len(content))]
     for i in range(8 * len(content)):
@@ -236,7 +237,7 @@ def test_any_flipped_bit_or_truncation_gives_an_error_or_the_same_data(compressi
     refused = 0
     for candidate in damaged:
         try:
-            loaded = blockmap.load_buffer(candidate)
+            loaded = type(data).load_buffer(candidate)
         except ValueError:
             refused += 1
         else:

@@ -5,6 +5,8 @@
 #include <dlfcn.h>
 #include <torch/csrc/jit/serialization/import.h>
 
+#include <future>
+
 using namespace blockmap;
 using Strings = std::vector<std::string>;
 using Integers = std::vector<int64_t>;
@@ -168,6 +170,26 @@ void drop_in(const Strings& arguments) {
     save(arguments.at(2), outputs.to<c10::Dict<std::string, TensorMap>>().at("energy"));
 }
 
+// Eight threads run one module, whose attributes they share, on one input: the model and the input.
+void threads(const Strings& arguments) {
+    const auto expected = torch::jit::load(arguments.at(0)).forward({load(arguments.at(1))});
+    for (int round = 0; round < 10; round++) {
+        auto module = torch::jit::load(arguments.at(0));
+        const auto input = load(arguments.at(1));
+        std::vector<std::future<void>> running;
+        for (int thread = 0; thread < 8; thread++) {
+            running.push_back(std::async(std::launch::async, [&] {
+                for (int call = 0; call < 50; call++) {
+                    equal_raise(module.forward({input}).to<TensorMap>(), expected.to<TensorMap>());
+                }
+            }));
+        }
+        for (auto& thread : running) {
+            thread.get();
+        }
+    }
+}
+
 // The arguments are metatensor's libraries.
 void too_late(const Strings& arguments) {
     for (const auto& library : arguments) {
@@ -178,9 +200,9 @@ void too_late(const Strings& arguments) {
 
 int main(int count, char** arguments) {
     const std::map<std::string, void (*)(const Strings&)> tests = {
-        {"labels", labels},     {"blocks", blocks}, {"maps", maps}, {"operations", operations},
-        {"files", files},       {"errors", errors}, {"move", move}, {"drop_in", drop_in},
-        {"too_late", too_late},
+        {"labels", labels},     {"blocks", blocks},   {"maps", maps}, {"operations", operations},
+        {"files", files},       {"errors", errors},   {"move", move}, {"drop_in", drop_in},
+        {"too_late", too_late}, {"threads", threads},
     };
     tests.at(arguments[1])({arguments + 2, arguments + count});
 }

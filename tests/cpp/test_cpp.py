@@ -44,6 +44,11 @@ def test_moving_a_module(programs, tmp_path):
     assert_is_moved(jit_load(tmp_path / "after"))
 
 
+def test_threads_share_one_module(programs):
+    stored = HERE.parent / "stored" / "1"
+    run(programs / "api", "threads", stored / "model.pt", stored / "map.mts")
+
+
 @pytest.mark.parametrize("release", ["0.9", "0.10"])
 def test_a_model_from_metatensor_runs(programs, release, tmp_path):
     saved = HERE.parent / "compat" / "saved" / release

@@ -147,7 +147,7 @@ def test_a_second_backward_pass_through_a_compiled_graph_raises():
     model, samples = Potential(), sample(0)[0].samples
     positions = torch.randn(5, 3, dtype=torch.float64, requires_grad=True)
     energy = torch.compile(model.energies, fullgraph=True, backend="aot_eager")(positions, samples)
-    with pytest.raises(RuntimeError, match="double backward|create_graph"):  # noqa: PT012
+    with pytest.raises(RuntimeError, match=r"double backward|create_graph"):  # noqa: PT012
         forces = torch.autograd.grad(energy.sum(), positions, create_graph=True)[0]
         forces.square().sum().backward()
 

@@ -316,3 +316,25 @@ NO_PROPERTY = TensorBlock(torch.ones(2, 0), Labels.range("s", 2), [], Labels.emp
 def test_bad_input(call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64, torch.float16, torch.complex64])
+@pytest.mark.parametrize("equal_nan", [False, True])
+def test_comparisons_agree_with_torch_on_special_values(dtype, equal_nan):
+    numbers = [0.0, -0.0, 1.0, 1.0625, 1.25, -1.0, torch.inf, -torch.inf, torch.nan]
+    for a, b in itertools.product(numbers, repeat=2):
+        arrays = [torch.tensor([[2.0, number]], dtype=dtype) for number in (a, b)]
+        blocks = [block_of(array) for array in arrays]
+        assert blockmap.equal_block(*blocks) == torch.equal(*arrays)
+        for rtol, atol in [(0, 0), (0.21, 0), (0, 0.1), (0, torch.inf)]:
+            expected = torch.allclose(*arrays, rtol, atol, equal_nan)
+            assert blockmap.allclose_block(*blocks, rtol, atol, equal_nan) == expected, (a, b)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.int64])
+def test_the_first_of_many_differences_is_named(dtype):
+    left = torch.full((300_000, 2, 3), 2**24, dtype=dtype)
+    right = left.clone()
+    right[170_001, 1, 2:] = right[170_002:] = 2**24 - 1
+    with pytest.raises(blockmap.NotEqualError, match=r"at \[170001, 1, 2\]: 16777216 and 16777215"):
+        blockmap.allclose_block_raise(block_of(left), block_of(right), 0, 0)

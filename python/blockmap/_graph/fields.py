@@ -1,6 +1,6 @@
 """An object as plain fields: what a graph reads of a native object, and what it makes.
 
-An object that a graph made holds them in `_plain`, and becomes native when it is first used outside.
+An object that a graph made holds them in `_plain`, and becomes native on its first use outside.
 """
 
 import json
