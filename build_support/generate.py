@@ -150,7 +150,7 @@ def wrappers(operations: list[dict[str, Any]]) -> str:
 
 def operations_reference(operations: list[dict[str, Any]]) -> str:
     """docs/operations.md"""
-    introduction = (ROOT / "build_support" / "operations-introduction.md").read_text()
+    introduction = (ROOT / "build_support" / "operations-introduction.md").read_text("utf-8")
     parts = [f"<!-- {NOTICE} -->\n{introduction}"]
     for section, members in itertools.groupby(operations, lambda operation: operation["section"]):
         parts.append(f"## {section}\n")
@@ -174,4 +174,4 @@ def files() -> dict[Path, str]:
 
 if __name__ == "__main__":
     for path, text in files().items():
-        path.write_text(text)
+        path.write_text(text, "utf-8")

@@ -4,6 +4,7 @@
 #include <ATen/TensorSubclassLikeUtils.h>
 #include <ATen/core/dispatch/Dispatcher.h>
 #include <ATen/ops/empty.h>
+#include <ATen/ops/pow.h>
 #include <c10/core/CPUAllocator.h>
 #include <c10/core/impl/COW.h>
 #include <torch/library.h>
@@ -173,6 +174,27 @@ Owned* empty_on(rust::Slice<const int64_t> shape, int8_t dtype, Device device) {
 
 Owned* new_empty(const at::Tensor& tensor, rust::Slice<const int64_t> shape) {
     return new Owned(tensor.new_empty(to_torch(shape)));
+}
+
+Owned* with_number(const at::Tensor& tensor, WithNumber function, double number) {
+    switch (function) {
+    case WithNumber::Add:
+        return new Owned(tensor.add(number));
+    case WithNumber::Multiply:
+        return new Owned(tensor.mul(number));
+    case WithNumber::Divide:
+        return new Owned(tensor.div(number));
+    case WithNumber::Power:
+        return new Owned(tensor.pow(number));
+    case WithNumber::PowerOf:
+        return new Owned(at::pow(number, tensor));
+    default:
+        return new Owned(tensor.fill_(number));
+    }
+}
+
+Owned* masked_fill(const at::Tensor& tensor, const at::Tensor& mask, double number) {
+    return new Owned(tensor.masked_fill(mask, number));
 }
 
 Owned* convert(const at::Tensor& tensor, int8_t dtype, Device device, bool non_blocking) {

@@ -54,6 +54,9 @@ Owned* adopt_rows(size_t address, size_t len);
 Owned* lazy_clone_as(const at::Tensor& tensor, rust::Slice<const int64_t> shape);
 Owned* empty_on(rust::Slice<const int64_t> shape, int8_t dtype, Device device);
 Owned* new_empty(const at::Tensor& tensor, rust::Slice<const int64_t> shape);
+enum class WithNumber : uint8_t;
+Owned* with_number(const at::Tensor& tensor, WithNumber function, double number);
+Owned* masked_fill(const at::Tensor& tensor, const at::Tensor& mask, double number);
 Owned* convert(const at::Tensor& tensor, int8_t dtype, Device device, bool non_blocking);
 Owned* view_as_dtype(const at::Tensor& tensor, int8_t dtype);
 

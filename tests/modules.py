@@ -16,6 +16,7 @@ class Pair(NamedTuple):
 
 class Inner(blockmap.nn.Module):
     nested: dict[str, list[TensorBlock]]
+    pair: Pair
     optional: TensorMap | None
     absent: Labels | None
 

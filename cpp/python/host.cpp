@@ -5,20 +5,26 @@ namespace {
 
 thread_local std::array<PyObject*, 3> callback_error = {};
 
+PyGILState_STATE ensure_gil() {
+    auto state = PyGILState_UNLOCKED;
+    take_gil([&] { state = PyGILState_Ensure(); });
+    return state;
+}
+
 struct Held final : table::HostObject {
     explicit Held(PyObject* object) : object(Py_NewRef(object)) {}
 
     ~Held() override {
         // Once the interpreter is shutting down, asking for the GIL would hang or end the thread.
         if (Py_IsInitialized() != 0) {
-            const auto state = PyGILState_Ensure();
+            const auto state = ensure_gil();
             Py_DECREF(object);
             PyGILState_Release(state);
         }
     }
 
     c10::IValue call(c10::ArrayRef<c10::IValue> arguments) override {
-        const auto state = PyGILState_Ensure();
+        const auto state = ensure_gil();
         c10::IValue result;
         auto* const returned = entry_point([&] {
             const auto tuple = to_python(c10::ivalue::Tuple::create(arguments.vec()));

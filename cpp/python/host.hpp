@@ -3,6 +3,8 @@
 
 #include "convert.hpp"
 
+#include <unistd.h>
+
 namespace blockmap::python {
 
 // A capsule that keeps `object` alive.
@@ -13,6 +15,21 @@ Reference held_object(const c10::IValue& value);
 
 // If a held object raised when Rust called it, sets that exception again and returns true.
 bool restore_callback_error();
+
+// Runs `take`, which takes the GIL. Once Python is exiting, that ends a thread by unwinding it,
+// which would free objects with no GIL and abort in a destructor. The thread sleeps instead.
+template <class Take> void take_gil(Take take) {
+    struct Sleeper {
+        ~Sleeper() {
+            while (is_unwinding) {
+                pause();
+            }
+        }
+        bool is_unwinding = true;
+    } sleeper;
+    take();
+    sleeper.is_unwinding = false;
+}
 
 // Puts a pending exception aside while it lives.
 class PendingError {

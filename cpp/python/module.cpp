@@ -62,12 +62,11 @@ PyObject* call_row(PyObject* row, Arguments arguments, Py_ssize_t count) {
             values.push_back(to_value(arguments[i]));
         }
 
-        // No guard object here: at exit, taking the GIL back can end the thread by unwinding it.
         c10::IValue result;
         auto* const thread = function.is_quick ? nullptr : PyEval_SaveThread();
         const auto error = table::invoke(index, values, result);
         if (thread != nullptr) {
-            PyEval_RestoreThread(thread);
+            take_gil([&] { PyEval_RestoreThread(thread); });
         }
         if (error) {
             report(*error);

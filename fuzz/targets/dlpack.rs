@@ -66,7 +66,7 @@ libfuzzer_sys::fuzz_target!(|input: Input| {
     let (mut shape, mut strides): (Vec<_>, Vec<_>) =
         input.axes.iter().map(|(len, stride)| (len.value(), stride.value())).unzip();
     let ((code, bits, lanes), (kind, id)) = (input.dtype, input.device.unwrap_or((1, 0)));
-    let or_null = |which: usize, pointer| if input.nulls[which] { std::ptr::null_mut() } else { pointer };
+    let or_null = |which: usize, pointer: *mut i64| if input.nulls[which] { std::ptr::null_mut() } else { pointer };
     let dl_tensor = DLTensor {
         data: or_null(0, memory[2048..].as_mut_ptr().cast()).cast(),
         device: DLDevice { device_type: DLDeviceType(kind), device_id: id },

@@ -4,6 +4,8 @@ The state of an object has one buffer, however many arrays it holds. Torch would
 shared memory, at the cost of a file descriptor and of a connection to pass that over.
 """
 
+import copyreg
+from collections.abc import Callable
 from multiprocessing.context import get_spawning_popen
 from multiprocessing.reduction import ForkingPickler
 from typing import Any
@@ -13,16 +15,16 @@ from torch._utils import ExceptionWrapper
 from torch.utils.data import get_worker_info
 
 from ._block import TensorBlock
+from ._containers import is_ours
 from ._files import as_bytes, as_tensor
 from ._labels import Labels, LabelsEntry
 from ._map import TensorMap
-from ._object import restore, wrap
 
 WORTH_A_SEGMENT = 1 << 20
 """A smaller buffer is quicker to send with the rest of its pickle."""
 
 
-def _restore_inline(name: str, state: tuple[Any, ...]) -> Any:
+def _restore_inline(restore: Callable[..., Any], name: str, state: tuple[Any, ...]) -> Any:
     version, content, *rest = state
     return restore(name, (version, as_tensor(content), *rest))
 
@@ -32,13 +34,16 @@ def _reraise(failure: ExceptionWrapper) -> None:
 
 
 def _reduce(instance: Any) -> Any:
-    reduced = wrap(instance).__reduce_ex__(2)
-    if reduced[0] is not restore:
-        return reduced  # A script object of another library.
+    if type(instance) is not torch.ScriptObject:
+        reduced = instance.__reduce_ex__(2)
+    else:  # The drop-in mode has its own way to restore these.
+        reduced = copyreg.dispatch_table[torch.ScriptObject](instance)  # type: ignore[attr-defined, unused-ignore]
+    if not is_ours(instance):
+        return reduced
     name, (version, buffer, *rest) = reduced[1]
     # A new process gets a whole dataset at once, whose items can outnumber the descriptors.
     if len(buffer) < WORTH_A_SEGMENT or get_spawning_popen() is not None:
-        return _restore_inline, (name, (version, bytes(as_bytes(buffer)), *rest))
+        return _restore_inline, (reduced[0], name, (version, bytes(as_bytes(buffer)), *rest))
     buffer.share_memory_()  # Here, and not later, so that a lack of room is reported.
     return reduced
 

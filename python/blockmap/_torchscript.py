@@ -67,7 +67,7 @@ def script_operator(function: Callable[..., Any], operator: Any) -> Any:
         for each in schema.arguments
     )
     arguments = ", ".join(f"{each.name}={each.name}" for each in schema.arguments)
-    unit.define(f"def {name}({parameters}):\n    return torch.ops.{operator}({arguments})")
+    unit.define(f"def {name}({parameters}):\n    return torch.ops.{operator}({arguments})\n")
     torch.jit._state._set_jit_function_cache(function, unit.find_function(name))
     return unit.find_function(name)
 

@@ -10,7 +10,7 @@ use smallvec::{SmallVec, smallvec};
 
 use super::{Access, Blank, DType, Fill, Layout, Tensor};
 use crate::error::Result;
-use crate::host::threads;
+use crate::host::{memory, threads};
 use crate::plan::Positions;
 
 const TILE: usize = 128 << 10;
@@ -107,33 +107,34 @@ struct Reader<'a> {
     runs: SmallVec<[Run; 1]>,
 }
 
-fn runs(piece: &Piece<'_>, size: usize) -> SmallVec<[Run; 1]> {
+fn runs(piece: &Piece<'_>, size: usize) -> Result<SmallVec<[Run; 1]>> {
     let (from, to) = (&piece.from.columns, &piece.to.columns);
     let stride = piece.layout.strides[piece.layout.strides.len() - 1] * size;
     if let (Ok(from), Ok(to), true) = (from.as_range(), to.as_range(), stride == size) {
-        return smallvec![Run {
+        return Ok(smallvec![Run {
             from: from.start * size,
             to: to.start * size,
             len: to.len() * size
-        }];
+        }]);
     }
-    let mut runs = SmallVec::<[Run; 1]>::new();
-    let elements = || from.iter().zip(to.iter()).map(|(from, to)| (from * stride, to * size));
-    for (from, to) in elements() {
-        match runs.last_mut() {
-            Some(run) if (run.from + run.len, run.to + run.len) == (from, to) => run.len += size,
-            _ => runs.push(Run { from, to, len: size }),
-        }
-    }
+    let element = |(from, to)| Run { from: from * stride, to: to * size, len: size };
+    let mut runs = memory::collect(from.iter().zip(to.iter()).map(element))?;
+    let follows =
+        |run: &Run, next: &Run| (run.from + run.len, run.to + run.len) == (next.from, next.to);
     // Short runs of mixed lengths are slower than single elements, whose size is a constant.
-    if runs.len() * 4 > from.len() && runs.len() > 1 {
-        return elements().map(|(from, to)| Run { from, to, len: size }).collect();
+    let count = runs.chunk_by(follows).count();
+    if count * 4 <= runs.len() || count == 1 {
+        runs.dedup_by(|next, run| {
+            let is_joined = follows(run, next);
+            run.len += size * usize::from(is_joined);
+            is_joined
+        });
     }
-    runs
+    Ok(runs.into())
 }
 
 impl<'a> Reader<'a> {
-    fn new(piece: &'a Piece<'_>, output: &Blank) -> Reader<'a> {
+    fn new(piece: &'a Piece<'_>, output: &Blank) -> Result<Reader<'a>> {
         let (layout, shape, size) = (&piece.layout, output.shape(), output.dtype().size());
         let middle = 1..shape.len() - 1;
         assert!(layout.access == Access::Direct);
@@ -150,7 +151,7 @@ impl<'a> Reader<'a> {
             source_step: axes.last().map_or(0, |&(_, stride)| stride),
             output_step: shape[shape.len() - 1] * size,
             offsets: Vec::new(),
-            runs: runs(piece, size),
+            runs: runs(piece, size)?,
         };
         if axes.windows(2).any(|pair| pair[0].1 != pair[1].0 * pair[1].1) {
             reader.offsets = axes.iter().fold(vec![0], |offsets, &(len, stride)| {
@@ -161,7 +162,7 @@ impl<'a> Reader<'a> {
         {
             run.len *= std::mem::replace(&mut reader.repeats, 1);
         }
-        reader
+        Ok(reader)
     }
 
     /// Copies what belongs to the output rows `rows`, whose bytes are `tile`.
@@ -263,7 +264,9 @@ pub fn assemble<'a>(
         let tile_rows = row_count.div_ceil(tile_count);
 
         let first = readers.len();
-        readers.extend(pieces.map(|piece| Reader::new(piece, output)));
+        for piece in pieces {
+            readers.push(Reader::new(piece, output)?);
+        }
         let parts = output.bytes().chunks_mut(tile_rows * (total / row_count));
         for (bytes, start) in parts.zip((0..).step_by(tile_rows)) {
             let rows = start..row_count.min(start + tile_rows);

@@ -31,6 +31,22 @@ mod bridge {
         Watched,
     }
 
+    /// The ATen functions of a tensor and a number. tch panics when any such function fails.
+    enum WithNumber {
+        /// `tensor + number`
+        Add,
+        /// `tensor * number`
+        Multiply,
+        /// `tensor / number`
+        Divide,
+        /// `tensor ** number`
+        Power,
+        /// `number ** tensor`
+        PowerOf,
+        /// `tensor.fill_(number)`
+        Fill,
+    }
+
     struct Outward {
         /// Null for a tensor that is sparse, nested, quantized or undefined.
         sizes: *const i64,
@@ -99,6 +115,9 @@ mod bridge {
         fn lazy_clone_as(tensor: &RawTensor, shape: &[i64]) -> *mut Owned;
         fn empty_on(shape: &[i64], dtype: i8, device: Device) -> Result<*mut Owned>;
         fn new_empty(tensor: &RawTensor, shape: &[i64]) -> Result<*mut Owned>;
+        fn with_number(tensor: &RawTensor, function: WithNumber, number: f64)
+        -> Result<*mut Owned>;
+        fn masked_fill(tensor: &RawTensor, mask: &RawTensor, number: f64) -> Result<*mut Owned>;
         fn convert(
             tensor: &RawTensor,
             dtype: i8,

@@ -5,7 +5,7 @@ use bytemuck::Pod;
 use super::tensor::signed;
 use super::{Blank, DType, Device, Host, Tensor, ffi, isolated};
 use crate::error::{Result, fail};
-use crate::host::{Buffer, threads};
+use crate::host::{Buffer, memory, threads};
 use crate::labels::{ABSENT, Table};
 
 /// Up to this many values, a copy is cheaper than sharing memory until the first write.
@@ -57,12 +57,12 @@ impl Host<'_> {
 impl Tensor {
     /// The elements, which must be integers; those above `i64::MAX` become that.
     pub fn to_i64(&self) -> Result<Vec<i64>> {
-        fn widen<T: Pod + Into<i128>>(bytes: &[u8]) -> Vec<i64> {
+        fn widen<T: Pod + Into<i128>>(bytes: &[u8]) -> Result<Vec<i64>> {
             let widen = |&value: &T| i64::try_from(value.into()).unwrap_or(i64::MAX);
-            bytemuck::cast_slice(bytes).iter().map(widen).collect()
+            memory::collect(bytemuck::cast_slice(bytes).iter().map(widen))
         }
         let host = self.host()?;
-        Ok(by_integer!(host.layout().dtype, widen(host.bytes())))
+        by_integer!(host.layout().dtype, widen(host.bytes()))
     }
 
     /// An int32 host tensor with a copy of `values`.

@@ -19,4 +19,4 @@ pub use blank::Blank;
 pub use dtype::{DType, Device};
 pub use exchange::Request;
 pub use scalar::{Fill, Scalar};
-pub use tensor::{Access, Aten, Host, Layout, Shape, Tensor, isolated, torch_error};
+pub use tensor::{Access, Aten, Host, Layout, Shape, Tensor, WithNumber, isolated, torch_error};

@@ -5,8 +5,8 @@ use std::slice::from_raw_parts;
 
 use smallvec::SmallVec;
 
-pub use super::ffi::Access;
 use super::ffi::{self, RawTensor};
+pub use super::ffi::{Access, WithNumber};
 use super::{DType, Device};
 use crate::error::{Kind, Result, fail, require};
 
@@ -264,6 +264,21 @@ impl Tensor {
             let layout = blank.layout();
             Ok(Host { _owner: std::borrow::Cow::Owned(blank.finish()), layout })
         })
+    }
+
+    /// A function of this tensor and a number.
+    pub fn with_number(&self, function: WithNumber, number: f64) -> Result<Tensor> {
+        Ok(Tensor::own(ffi::with_number(self.raw(), function, number)?))
+    }
+
+    /// `self * number`.
+    pub fn times(&self, number: f64) -> Result<Tensor> {
+        self.with_number(WithNumber::Multiply, number)
+    }
+
+    /// With `number` wherever `mask` is true.
+    pub fn masked(&self, mask: &Tensor, number: f64) -> Result<Tensor> {
+        Ok(Tensor::own(ffi::masked_fill(self.raw(), mask.raw(), number)?))
     }
 
     /// With any lazy conjugation or negation carried out.

@@ -136,6 +136,8 @@ impl<'a> Archive<'a> {
             stored_total = stored_total.saturating_add(record.compressed_size_hint());
             check_entry(stored_total <= source.len(), name)?;
             require!(!record.flags().is_encrypted(), Value, "the zip archive is encrypted");
+            memory::reserve(&mut names, name.len())?;
+            memory::reserve(&mut entries, 1)?;
             entries.push(Entry {
                 name: names.len()..names.len() + name.len(),
                 place: record.wayfinder(),

@@ -38,6 +38,21 @@ pub fn with_capacity<T>(capacity: usize) -> Result<Vec<T>> {
     Ok(vector)
 }
 
+/// Makes room for `more` items, as `Vec::reserve` does.
+pub fn reserve<T>(vector: &mut Vec<T>, more: usize) -> Result<()> {
+    vector.try_reserve(more).map_err(|_| refused((vector.len() + more) * size_of::<T>()))
+}
+
+/// Fails unless `bytes` can be allocated now. This goes before library calls that would abort.
+pub fn check_room(bytes: usize) -> Result<()> {
+    if bytes >= HUGE_PAGE {
+        let mut probe = Vec::<u8>::new();
+        probe.try_reserve_exact(bytes).map_err(|_| refused(bytes))?;
+        std::hint::black_box(probe);
+    }
+    Ok(())
+}
+
 /// Collects an iterator whose length is known.
 pub fn collect<T>(items: impl ExactSizeIterator<Item = T>) -> Result<Vec<T>> {
     let mut vector = with_capacity(items.len())?;

@@ -71,12 +71,14 @@ impl Groups {
         // The stable sort merges runs that are already in order, as stacked labels usually are.
         if packed == rows.width && packer.bits() + row_bits <= u64::BITS {
             let mut keys = memory::collect((0..rows.len).map(|i| key(i) << row_bits | i as u64))?;
+            memory::check_room(size_of_val(&keys[..]))?;
             keys.sort();
             let split = |&key: &u64| (key >> row_bits, (key & ((1 << row_bits) - 1)) as u32);
             return Groups::from_sorted(keys.iter().map(split), |left, right| left.0 == right.0);
         }
         let rest = |i: u32| &rows.row(i as usize)[packed..];
         let mut keys = memory::collect((0..rows.len).map(|i| (key(i), i as u32)))?;
+        memory::check_room(size_of_val(&keys[..]))?;
         keys.sort_by(|a, b| a.0.cmp(&b.0).then_with(|| rest(a.1).cmp(rest(b.1))));
         Groups::from_sorted(keys.into_iter(), |a, b| a.0 == b.0 && is_same(rest(a.1), rest(b.1)))
     }

@@ -4,11 +4,15 @@ use std::fmt::Write;
 
 use super::{Labels, LabelsEntry, TensorBlock, TensorMap};
 use crate::error::Result;
+use crate::host::memory;
 use crate::labels::{Columns, describe_entry};
 
 impl Labels {
     /// The names and entries as a table; see [`crate::labels::Table::print`].
     pub fn print(&self, max_entries: Option<usize>, indent: usize) -> Result<String> {
+        // The text is copied a few times on its way out; a value takes at most 13 characters.
+        let line = indent + self.names().iter().map(|name| 2 + name.len().max(11)).sum::<usize>();
+        memory::check_room(3 * line * max_entries.unwrap_or(usize::MAX).min(self.len()))?;
         Ok(match self.known()? {
             Some(table) => table.print(max_entries, indent),
             None => format!(" {}: {} entries with no data", self.names(), self.len()),

@@ -4,7 +4,7 @@
 use super::combination::{Combination, Factor, chain_rule};
 use super::metadata::{self, DifferentKeys};
 use super::{Parts, staging, transfer};
-use crate::device::{Aten, Tensor};
+use crate::device::{WithNumber, Aten, Tensor};
 use crate::error::{Result, require};
 use crate::model::{Draft, TensorBlock, TensorMap};
 use crate::script::{FromValue, Object, Value, View, operations, readable, typed};
@@ -88,7 +88,7 @@ impl TensorMap {
     /// `number / self`.
     pub fn divided_into(&self, number: f64) -> Result<TensorMap> {
         self.each(|block| {
-            let values = block.values().f_reciprocal().aten()?.f_mul_scalar(number).aten()?;
+            let values = block.values().f_reciprocal().aten()?.times(number)?;
             curved(block, values, |values| values.f_div(block.values()).aten()?.f_neg().aten())
         })
     }
@@ -96,9 +96,9 @@ impl TensorMap {
     /// `base ** self`.
     pub fn as_power_of(&self, base: f64) -> Result<TensorMap> {
         self.each(|block| {
-            let values = tch::Tensor::f_pow_scalar(base, block.values()).aten()?;
+            let values = block.values().with_number(WithNumber::PowerOf, base)?;
             let slope = if base == 0.0 { 0.0 } else { base.ln() };
-            curved(block, values, |values| values.f_mul_scalar(slope).aten())
+            curved(block, values, |values| values.times(slope))
         })
     }
 }
@@ -189,10 +189,10 @@ operations! {
     /// `A ** B`, element by element, where `B` is a number.
     pub fn pow(A: TensorMap, B: f64) -> Result<TensorMap> {
         A.each(|block| {
-            let power = |exponent: f64| block.values().f_pow_tensor_scalar(exponent).aten();
+            let power = |exponent: f64| block.values().with_number(WithNumber::Power, exponent);
             // The derivative of a constant is zero, also where the base is.
             let lower = if B == 0.0 { 0.0 } else { B - 1.0 };
-            curved(block, power(B)?, |_| power(lower)?.f_mul_scalar(B).aten())
+            curved(block, power(B)?, |_| power(lower)?.times(B))
         })
     }
 
@@ -202,7 +202,11 @@ operations! {
         let list = |pool: &mut _| A.blocks().iter().try_for_each(|block| staging::add_gradients(pool, block));
         let _staged = if is_complex { staging::stage(A.blocks()[0].values(), list)? } else { None };
         A.each(|block| {
-            let sign = |_: &Tensor| block.values().f_sgn().aten()?.f_conj_physical().aten();
+            // The backward pass of `sgn` would fix the sizes in a compiled graph.
+            let sign = |_: &Tensor| match is_complex {
+                true => block.values().f_sgn().aten()?.f_conj_physical().aten(),
+                false => block.values().f_sign().aten(),
+            };
             let mut draft = curved(block, block.values().f_abs().aten()?, sign)?;
             for (_, gradient) in draft.gradients.iter_mut().filter(|_| is_complex) {
                 let product = Combination::run(&[&gradient.values])?.remove(0);

@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 use super::kernels::{self, Kernel, Real};
 use super::staging::Indexed;
 use super::{aten, fused, metadata, record};
-use crate::device::{Aten, DType, Host, Layout, Shape, Tensor, autograd};
+use crate::device::{Aten, DType, Host, Layout, Shape, Tensor, WithNumber, autograd};
 use crate::error::Result;
 use crate::labels::Rows;
 use crate::model::{Draft, TensorBlock};
@@ -47,8 +47,8 @@ impl<'a> Combination<'a> {
 
     fn with_aten(&self) -> Result<Tensor> {
         let term = |(array, factor): &(&Tensor, Factor)| match (factor, self.samples) {
-            (Factor::Number(number), _) => array.f_mul_scalar(*number).aten(),
-            (Factor::Inverse(number), _) => array.f_div_scalar(*number).aten(),
+            (Factor::Number(number), _) => array.times(*number),
+            (Factor::Inverse(number), _) => array.with_number(WithNumber::Divide, *number),
             (Factor::Array(factor), None) => array.f_mul(factor).aten(),
             (Factor::Array(factor), Some(samples)) => {
                 let (ours, theirs) = (array.layout()?, factor.layout()?);
@@ -65,9 +65,9 @@ impl<'a> Combination<'a> {
         match (&self.terms[..], self.offset) {
             (&[(a, Factor::Number(1.0)), (b, Factor::Number(1.0))], _) => a.f_add(b).aten(),
             (&[(a, Factor::Number(1.0)), (b, Factor::Number(-1.0))], _) => a.f_sub(b).aten(),
-            (&[(a, Factor::Number(1.0))], Some(offset)) => a.f_add_scalar(offset).aten(),
+            (&[(a, Factor::Number(1.0))], Some(offset)) => a.with_number(WithNumber::Add, offset),
             ([first, second], _) => term(first)?.f_add(&*term(second)?).aten(),
-            (terms, Some(offset)) => term(&terms[0])?.f_add_scalar(offset).aten(),
+            (terms, Some(offset)) => term(&terms[0])?.with_number(WithNumber::Add, offset),
             (terms, None) => term(&terms[0]),
         }
     }

@@ -1,6 +1,6 @@
 //! New arrays under existing labels.
 
-use crate::device::{Aten, Tensor};
+use crate::device::{Aten, Tensor, WithNumber};
 use crate::error::{Result, require};
 use crate::model::{Draft, Origin, TensorBlock, TensorMap, Values};
 use crate::script::{FromValue, Value, View, operations, typed};
@@ -45,17 +45,14 @@ fn created(
         check_differentiable(&blocks[0])?;
     }
     let new = |like: &TensorBlock, requires_grad: bool| -> Result<Tensor> {
-        let mut array = like.values().new_empty(&like.shape())?.shallow_clone();
-        let mut array = match content {
-            Content::Unspecified => Ok(array),
-            Content::Zeros => array.f_zero_(),
-            Content::Ones => array.f_fill_(1),
-            Content::Uniform => array.f_uniform_(0.0, 1.0),
+        let array = like.values().new_empty(&like.shape())?;
+        let array = match content {
+            Content::Unspecified => array,
+            Content::Zeros => array.shallow_clone().f_zero_().aten()?,
+            Content::Ones => array.with_number(WithNumber::Fill, 1.0)?,
+            Content::Uniform => array.shallow_clone().f_uniform_(0.0, 1.0).aten()?,
         };
-        if let (true, Ok(leaf)) = (requires_grad, &mut array) {
-            array = leaf.f_requires_grad_(true);
-        }
-        array.aten()
+        if requires_grad { array.shallow_clone().f_requires_grad_(true).aten() } else { Ok(array) }
     };
     let create = |block: &TensorBlock| {
         let values = |like: &TensorBlock, flag| Ok(Values::new(new(like, flag)?, block.origin()));

@@ -5,7 +5,7 @@ use super::metadata::for_each_key;
 use super::planner::{Planner, Step};
 use crate::device::Tensor;
 use crate::error::{Result, fail, require};
-use crate::host::Buffer;
+use crate::host::{Buffer, memory};
 use crate::labels::Table;
 use crate::model::{Draft, Labels, TensorMap, Values};
 use crate::plan::Merged;
@@ -41,7 +41,7 @@ typed! { Column => "Any", "torch.Tensor | int"; }
 impl Column {
     fn insert(&self, table: &Table, index: i64, name: &str) -> Result<Table> {
         match self {
-            Column::Constant(value) => table.insert(index, name, &vec![*value; table.len()]),
+            Column::Constant(value) => table.insert(index, name, &memory::collect(std::iter::repeat_n(*value, table.len()))?),
             Column::Each(values) => table.insert(index, name, values),
         }
     }

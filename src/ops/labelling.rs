@@ -6,14 +6,14 @@ use smallvec::{SmallVec, smallvec};
 use super::Axis;
 use crate::device::{Aten, Blank, DType};
 use crate::error::{Context, Result, fail, require};
-use crate::host::Buffer;
+use crate::host::{Buffer, memory};
 use crate::labels::{ABSENT, Groups, Names, Order, Rows, Table};
 use crate::model::{Home, Labels, TensorBlock, TensorMap, Values};
 use crate::plan;
 use crate::script::operations;
 
 fn distinct(blocks: &[TensorBlock], axis: Axis, names: &Names, gradient: Option<&str>) -> Result<Table> {
-    let (mut seen, mut data, mut len) = (HashSet::<_, foldhash::fast::RandomState>::default(), Vec::new(), 0);
+    let (mut seen, mut parts, mut len) = (HashSet::<_, foldhash::fast::RandomState>::default(), Vec::new(), 0);
     for block in blocks {
         let table = axis.of(gradient.map_or(Ok(block), |name| block.gradient(name))?).table()?;
         if seen.insert(table) {
@@ -21,11 +21,13 @@ fn distinct(blocks: &[TensorBlock], axis: Axis, names: &Names, gradient: Option<
             let projected = table.rows().project(&columns)?;
             let rows = Rows::new(&projected, columns.len(), table.len());
             let firsts = Groups::new(rows, Order::Sorted)?.firsts;
-            data.extend_from_slice(&rows.take(&firsts)?);
+            parts.push(rows.take(&firsts)?);
             len += firsts.len();
         }
     }
     Table::check_len(len)?;
+    let mut data = memory::with_capacity(len * names.len())?;
+    parts.iter().for_each(|part| data.extend_from_slice(part));
     let rows = Rows::new(&data, names.len(), len);
     let firsts = Groups::new(rows, Order::Sorted)?.firsts;
     Table::derived(names.clone(), rows.take(&firsts)?, firsts.len())

@@ -65,16 +65,16 @@ fn squared_deviations(block: &TensorBlock, mean: &Grouping) -> Result<TensorBloc
     }
     // The gradient of the mean drops out, because the deviations of a group add up to zero.
     let squares = deviations.f_mul(&deviations).aten()?;
-    let draft = curved(block, squares, |_| deviations.f_mul_scalar(2.0).aten())?;
+    let draft = curved(block, squares, |_| deviations.times(2.0))?;
     Ok(Draft::finish_all(vec![draft], Combination::run)?.remove(0))
 }
 
 /// Where the variance is zero, the derivative of its root is taken to be zero.
 fn square_root(block: &TensorBlock) -> super::arithmetic::Recipe<'_> {
-    let is_zero = block.values().f_eq(0).aten()?;
-    let root = block.values().f_masked_fill(&is_zero, 1).aten()?.f_sqrt().aten()?;
-    let masked = |values: &Tensor| values.f_masked_fill(&is_zero, 0).aten();
-    curved(block, masked(&root)?, |_| masked(&root.f_mul_scalar(2.0).aten()?.f_reciprocal().aten()?))
+    let is_zero = block.values().f_logical_not().aten()?;
+    let root = block.values().masked(&is_zero, 1.0)?.f_sqrt().aten()?;
+    let masked = |values: &Tensor| values.masked(&is_zero, 0.0);
+    curved(block, masked(&root)?, |_| masked(&root.times(2.0)?.f_reciprocal().aten()?))
 }
 
 fn reduced(blocks: &[TensorBlock], axis: Axis, names: &Names, kind: Reduction) -> Result<Vec<TensorBlock>> {

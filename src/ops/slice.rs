@@ -8,7 +8,7 @@ use crate::error::{Context, Result};
 use crate::labels::Table;
 use crate::model::{Draft, Labels, TensorBlock, TensorMap};
 use crate::plan::{self, Merged};
-use crate::script::{FromValue, Integers, Object, Value, View, is_vector, operations, readable, typed};
+use crate::script::{FromValue, Integers, Object, Value, View, is_vector, operations, readable, typed, where_set};
 
 /// Which entries of an axis to keep.
 #[derive(Clone)]
@@ -42,10 +42,7 @@ impl Entries {
                 table.select(labels.table()?)?
             }
             Entries::At(positions) => table.take(positions.iter().copied())?.1,
-            Entries::Where(mask) => {
-                let mask = Integers { values: mask[..].into(), is_mask: true };
-                table.take(mask.indices(table.len())?.into_iter())?.1
-            }
+            Entries::Where(mask) => table.take(where_set(mask, table.len())?.into_iter())?.1,
         };
         if axis == Axis::Properties {
             rows.sort_unstable();

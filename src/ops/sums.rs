@@ -15,6 +15,8 @@ use crate::plan::Segments;
 
 /// A group with more members than this is summed in float64.
 const SHORT: usize = 8;
+/// So many of those sums are taken at a time.
+const WIDE: usize = 2048;
 
 /// Which entries of which axis are summed together.
 #[derive(Clone)]
@@ -109,7 +111,7 @@ impl Kernel for Direct<'_> {
             (bytemuck::cast_slice(self.source), segments.groups.len() * inner);
         let (mut outer, mut group) =
             (cells.start / segments.count(), cells.start % segments.count());
-        let mut wide = Vec::new();
+        let mut wide = vec![0.0; if size_of::<T>() == 8 { 0 } else { inner.min(WIDE) }];
         for output in output.chunks_exact_mut(inner) {
             let source = &source[outer * line..][..line];
             let members = segments.members(group);
@@ -127,15 +129,19 @@ impl Kernel for Direct<'_> {
                     output.iter_mut().for_each(|sum| *sum = *sum / T::round(divisor));
                 }
             } else {
-                wide.clear();
-                wide.resize(inner, 0.0);
-                entries.for_each(|entry| {
-                    wide.iter_mut().zip(entry).for_each(|(sum, &x)| *sum += x.into())
-                });
-                output
-                    .iter_mut()
-                    .zip(&wide)
-                    .for_each(|(slot, sum)| *slot = T::round(sum / divisor));
+                for (part, output) in output.chunks_mut(WIDE).enumerate() {
+                    let wide = &mut wide[..output.len()];
+                    wide.fill(0.0);
+                    for entry in entries.clone() {
+                        wide.iter_mut()
+                            .zip(&entry[part * WIDE..])
+                            .for_each(|(sum, &x)| *sum += x.into());
+                    }
+                    output
+                        .iter_mut()
+                        .zip(wide)
+                        .for_each(|(slot, sum)| *slot = T::round(*sum / divisor));
+                }
             }
             group += 1;
             if group == segments.count() {

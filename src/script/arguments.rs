@@ -10,6 +10,7 @@ use super::object::{Block, BlockObject, Map, Object, Shared};
 use super::value::{Value, View};
 use crate::device::{DType, Device, Scalar, Tensor};
 use crate::error::{Context, Kind, Result, require};
+use crate::host::memory;
 use crate::labels::Names;
 use crate::model::{Labels, LabelsEntry, Origin, TensorBlock, TensorMap};
 
@@ -167,7 +168,7 @@ impl<'a> FromValue<'a> for f64 {
 impl<'a, T: FromValue<'a>> FromValue<'a> for Vec<T> {
     fn from_value(value: &'a Value) -> Result<Vec<T>> {
         let each: Each<T> = value.get()?;
-        let mut items = Vec::with_capacity(each.values.len());
+        let mut items = memory::with_capacity(each.values.len())?;
         each.read(|item| items.push(item))?;
         Ok(items)
     }
@@ -236,6 +237,7 @@ impl<'a, T: FromValue<'a>> FromValue<'a> for List<T> {
     #[inline]
     fn from_value(value: &'a Value) -> Result<List<T>> {
         let each: Each<T> = value.get()?;
+        memory::check_room(each.values.len() * size_of::<T>())?;
         let mut list = List::with_capacity(each.values.len());
         each.read(|item| list.push(item))?;
         Ok(list)
@@ -266,10 +268,16 @@ impl Integers {
         if !self.is_mask {
             return Ok(self.values);
         }
-        let found = self.values.len();
-        require!(found == len, Index, "expected a mask of {len} values, got {found}");
-        Ok((0..).zip(self.values).filter(|&(_, flag)| flag != 0).map(|(index, _)| index).collect())
+        Ok(where_set(&self.values, len)?.into())
     }
+}
+
+/// The positions at which a mask over `len` items is not zero.
+pub fn where_set(mask: &[i64], len: usize) -> Result<Vec<i64>> {
+    require!(mask.len() == len, Index, "expected a mask of {len} values, got {}", mask.len());
+    let mut positions = memory::with_capacity(mask.iter().filter(|&&flag| flag != 0).count())?;
+    positions.extend((0..).zip(mask).filter(|&(_, &flag)| flag != 0).map(|(index, _)| index));
+    Ok(positions)
 }
 
 /// Whether `value` is a list, a tuple, or an array with one axis.

@@ -15,7 +15,9 @@ mod results;
 mod row;
 
 pub(crate) use arguments::readable;
-pub use arguments::{Backend, Each, FromValue, Integers, Kept, Limit, List, is_index, is_vector};
+pub use arguments::{
+    Backend, Each, FromValue, Integers, Kept, Limit, List, is_index, is_vector, where_set,
+};
 pub use arrays::{ArrayObject, present};
 pub use ffi::{Caller, Class, Element, Namespace, Role, call_host};
 pub use object::{Block, BlockObject, Map, Object, Parts, Place, Shared};

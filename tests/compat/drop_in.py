@@ -1,5 +1,6 @@
 """Tests that run inside the drop-in mode. test_compat.py starts their process."""
 
+import collections
 import copy
 import importlib
 import io
@@ -115,7 +116,7 @@ def test_static_methods_and_files_can_be_scripted_and_saved(tmp_path):
 def test_every_operation_can_be_scripted_and_saved():
     loaded = {name: reloaded(getattr(mts, name)) for name in blockmap._operations.__all__}
     tensor = existing.features()
-    assert_same(loaded["sort"](tensor), mts.sort(tensor))
+    assert_same(loaded["sort"](tensor, "all", False), mts.sort(tensor))
     assert_same(script(mts.add)(tensor, B=tensor), mts.multiply(tensor, 2))
 
     def powers(tensor: TensorMap, exponent: int | float) -> TensorMap:
@@ -194,6 +195,9 @@ def test_copies_keep_the_namespace_the_device_and_requires_grad(copied):
     assert meta.device.type == "meta"
 
 
+Sample = collections.namedtuple("Sample", "x")
+
+
 def join_inputs(items):
     """The class of the batch that `group_and_join` makes cannot be pickled, so it stays here."""
     return learn_data.group_and_join(items).x
@@ -203,7 +207,8 @@ def join_inputs(items):
 def test_training_with_metatensor_learn(context):
     inputs = [mts.append_dimension(existing.features(), "samples", "copy", i) for i in range(4)]
     loader = learn_data.DataLoader(
-        learn_data.Dataset(x=inputs),
+        # Its own `Dataset` cannot be pickled either, which spawning needs.
+        [Sample(x) for x in inputs] if context == "spawn" else learn_data.Dataset(x=inputs),
         batch_size=4,
         collate_fn=join_inputs,
         timeout=120 if context else 0,

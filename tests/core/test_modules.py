@@ -30,7 +30,8 @@ def test_move_module_moves_a_scripted_module(form):
     module = form(Outer())
     assert move_module(module, dtype=torch.float64) is module
     assert_is_moved(module)
-    assert_is_moved(move_module(module, "meta"), "meta")
+    if form is script:  # Torch cannot move the parameters of a loaded module to `meta`.
+        assert_is_moved(move_module(module, "meta"), "meta")
 
 
 def test_move_module_moves_a_plain_module_and_raw_objects():

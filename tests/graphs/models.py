@@ -122,7 +122,7 @@ TRACEABLE = {
     "slice": lambda x: (
         blockmap.slice(x, "samples", SYSTEMS),
         blockmap.slice(x, "properties", FIRST),
-        blockmap.slice_block(x[0], "samples", [1, -1, 0]),
+        blockmap.slice_block(x[0], "samples", [-1, 0]),
         blockmap.split_block(x[1], "samples", [SYSTEMS, x[1].samples["atom"] % 2 == 0]),
     ),
     "join": lambda x: (

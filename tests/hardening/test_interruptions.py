@@ -142,7 +142,8 @@ def test_exiting_with_live_objects_and_threads_inside_calls(ending):
         while True:
             call()
 
-    for call in [x.save_buffer, lambda: x.keys_to_samples("k"), lambda: x.keys.union(x.keys)]:
+    # None returns a tensor: torch aborts at exit if a thread is freeing one, with or without blockmap.
+    for call in [x.copy, lambda: x.keys_to_samples("k"), lambda: x.keys.union(x.keys)]:
         threading.Thread(target=keep_working, args=[call], daemon=True).start()
     started.wait()
     {ending}

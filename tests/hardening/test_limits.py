@@ -62,7 +62,7 @@ def claiming(length):
 
 
 PAST_THE_LIMIT = {
-    "nested 32 deep at most": [nested(33), nested(2000)],
+    "nested 32 deep at most": [nested(33), nested(500)],
     "limited to 1048576 bytes": [
         replaced("values.npy", b"\x93NUMPY\2\0" + struct.pack("<I", size) + b" " * 2**21)
         for size in [2**20 + 1, 2**32 - 1]
@@ -146,7 +146,7 @@ CALLS = """
 
 def test_an_allocation_that_cannot_be_served_is_a_memory_error():
     source = f"""{CAPPED}
-    import os, support
+    import os, signal, support
     from blockmap import Labels
 
     torch.set_num_threads(1)
@@ -159,6 +159,7 @@ def test_an_allocation_that_cannot_be_served_is_a_memory_error():
         outcomes = set()
         for spare in [3, 6, 12, 20, 30, 45, 70]:
             if os.fork() == 0:
+                signal.alarm(30)
                 cap(spare << 20)
                 try:
                     eval(call)

@@ -336,5 +336,18 @@ def test_the_first_of_many_differences_is_named(dtype):
     left = torch.full((300_000, 2, 3), 2**24, dtype=dtype)
     right = left.clone()
     right[170_001, 1, 2:] = right[170_002:] = 2**24 - 1
-    with pytest.raises(blockmap.NotEqualError, match=r"at \[170001, 1, 2\]: 16777216 and 16777215"):
+    with pytest.raises(
+        blockmap.NotEqualError, match=r"at \[170001, 1, 2\]: 16777216.* and 16777215"
+    ):
         blockmap.allclose_block_raise(block_of(left), block_of(right), 0, 0)
+
+
+@pytest.mark.parametrize(
+    "call", [lambda x: x + 1, lambda x: x * 2, lambda x: x / 2, lambda x: x**3, lambda x: 3**x]
+)
+def test_what_torch_cannot_compute_is_its_own_error_and_no_panic(call, capfd):
+    tensor = map_of(block_of(torch.zeros(1, 1, dtype=torch.uint8).view(torch.bits8)))
+    with pytest.raises(RuntimeError, match="Bits8") as caught:
+        call(tensor)
+    assert "bug" not in str(caught.value)
+    assert capfd.readouterr().err == ""

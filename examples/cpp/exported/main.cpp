@@ -1,6 +1,7 @@
 // Energies and forces from a potential that AOTInductor compiled, with no Python or TorchScript.
 //
 //     exported potential.pt2 positions.mts results.mts
+#include <ATen/core/Formatting.h>
 #include <blockmap.hpp>
 #include <torch/csrc/inductor/aoti_package/model_package_loader.h>
 

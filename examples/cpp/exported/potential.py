@@ -3,6 +3,7 @@
 import sys
 
 import torch
+from torch.fx.experimental.proxy_tensor import make_fx
 
 import blockmap
 from blockmap import Labels, TensorBlock, TensorMap
@@ -57,6 +58,8 @@ def model() -> Springs:
 if __name__ == "__main__":
     example = random_positions([3, 4])
     shapes = (blockmap.dynamic_shapes(example),)
-    program = torch.export.export(model(), (example,), dynamic_shapes=shapes)
+    # Export cannot follow a derivative itself, so this first writes it out as plain operators.
+    graph = make_fx(model(), tracing_mode="symbolic", _allow_non_fake_inputs=True)(example)
+    program = torch.export.export(graph, (example,), dynamic_shapes=shapes)
     torch._inductor.aoti_compile_and_package(program, package_path=sys.argv[1])
     random_positions([2, 5, 3]).save(sys.argv[2])
