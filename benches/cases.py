@@ -117,7 +117,7 @@ CASES = [
     *cases(
         "reductions", Work.SCAN,
         *both(*(f"{name}_over_samples('atom')" for name in REDUCTIONS)),
-        # With components, the peer's results are wrong.
+        # With components the peer's results are wrong, and with gradients it fails.
         *both(*(f"{name}_over_properties('n')" for name in REDUCTIONS), tensor="flat"),
         differentiable=True,
     ),

@@ -111,7 +111,7 @@ class Trial:
         torch.manual_seed(0)
         seconds, (result,) = timed([call])
         if "save" in self.case.expression:  # The bytes differ in their padding.
-            result = self.reloaded(result, call.args[-1])
+            result = self.reloaded(result, dict(zip(self.variables(), call.args, strict=True)).get("path"))
         outline, labels, arrays = content(result)
         is_unspecified = "empty_like" in self.case.expression or "random" in self.case.expression
         return seconds / self.loops, (outline, labels, arrays[:0] if is_unspecified else arrays)

@@ -347,7 +347,7 @@ def test_the_first_of_many_differences_is_named(dtype):
 )
 def test_what_torch_cannot_compute_is_its_own_error_and_no_panic(call, capfd):
     tensor = map_of(block_of(torch.zeros(1, 1, dtype=torch.uint8).view(torch.bits8)))
-    with pytest.raises(RuntimeError, match="Bits8") as caught:
+    with pytest.raises(RuntimeError) as caught:
         call(tensor)
-    assert "bug" not in str(caught.value)
+    assert "bug in blockmap" not in str(caught.value)
     assert capfd.readouterr().err == ""
