@@ -3,6 +3,7 @@ TORCH ?= 2.15
 PYTHON ?= python3
 CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/blockmap
 PYTEST_ARGS ?=
+FUZZ_ARGS ?= -seed=1 -runs=20000
 GPU_TORCH ?= 2.11
 GPU_PYTHON ?= python3.12
 
@@ -13,6 +14,8 @@ CPP_FILES = $(shell git ls-files --cached --others --exclude-standard '*.cpp' '*
 HOST = $(shell rustc -vV | sed -n 's/^host: //p' | tr a-z- A-Z_)
 VALGRIND := valgrind --quiet --error-exitcode=9 --leak-check=full \
 	--show-leak-kinds=definite,indirect --errors-for-leak-kinds=definite,indirect
+# The tests call cmake, and the fuzzer cargo-fuzz.
+export PATH := $(BIN):$(CACHE)/fuzz/bin:$(PATH)
 export CARGO_TARGET_DIR := $(CACHE)/torch-$(TORCH)/target
 
 # metatensor-torch, the oracle of the tests, does not run on torch 2.16.
@@ -22,8 +25,8 @@ stamp = $(1)/.installed-$(firstword $(shell cat $(2) | cksum))
 ENVIRONMENT := $(call stamp,$(BIN),$(REQUIREMENTS))
 LINTERS := $(call stamp,$(LINT),build_support/requirements-lint.txt)
 
-.PHONY: help install install-library install-python example test test-core test-memory test-packaging
-.PHONY: bench generate wheel gpu-bundle lint format
+.PHONY: help install install-library install-python example test test-core test-docs test-memory test-packaging
+.PHONY: fuzz bench generate wheel gpu-bundle lint format
 .NOTPARALLEL:
 
 help: ## list these targets
@@ -61,17 +64,28 @@ test-memory: install-python ## run the C example and the DLPack module under val
 	CARGO_TARGET_$(HOST)_RUNNER='$(VALGRIND)' $(CARGO) test --locked --no-default-features --lib dlpack
 	BLOCKMAP_TEST_RUNNER='$(VALGRIND)' $(BIN)/pytest tests/exchange/test_c_api.py -k example
 
-test-core: install-python ## run the Python tests of the classes and files
-	$(BIN)/pytest tests/core $(PYTEST_ARGS)
+test-core: install-python ## run the Python tests of the classes, the files and compiling
+	$(BIN)/pytest tests/core tests/stored tests/graphs $(PYTEST_ARGS)
+
+test-docs: install-python ## run the shell and C++ blocks of the manual
+	$(BIN)/pytest -m docs tests/test_docs.py $(PYTEST_ARGS)
 
 test-packaging: $(ENVIRONMENT) ## install from the folder, a wheel and git, and run each result
 	$(BIN)/pytest tests/packaging/installs.py $(PYTEST_ARGS)
 
-bench: install-python ## time blockmap beside metatensor-torch
-	$(BIN)/python benches/run.py $(BENCH_ARGS)
-	$(BIN)/python benches/exchange.py
-	$(BIN)/python benches/loading.py
-	$(BIN)/python benches/drop_in.py
+$(CACHE)/fuzz/bin/cargo-fuzz:
+	cargo install cargo-fuzz --version 0.13.2 --locked --root $(CACHE)/fuzz --target-dir $(CACHE)/fuzz/target
+
+fuzz: $(ENVIRONMENT) $(CACHE)/fuzz/bin/cargo-fuzz ## fuzz the parsers
+	$(BIN)/python fuzz/run.py $(FUZZ_ARGS)
+
+bench: RESULTS = $(CACHE)/torch-$(TORCH)
+bench: install-python ## time blockmap beside metatensor-torch, and draw docs/speed.png
+	$(BIN)/pip install --quiet -r benches/requirements.txt
+	$(BIN)/python benches/run.py --json $(RESULTS)/python.json
+	$(BIN)/python benches/native.py --json $(RESULTS)/native.json
+	$(BIN)/python benches/report.py docs/speed.png $(RESULTS)/python.json $(RESULTS)/native.json
+	set -e; for name in jobs drop_in loading exchange scaling; do $(BIN)/python benches/$$name.py; done
 
 generate: $(ENVIRONMENT) ## rewrite the generated files
 	$(BIN)/python build_support/kernels.py
@@ -89,8 +103,10 @@ gpu-bundle: ## pack a wheel, the tests and the benchmarks for an offline GPU mac
 
 lint: $(ENVIRONMENT) $(LINTERS) ## check formatting, lints and types
 	cargo fmt --check
+	cargo fmt --check --manifest-path fuzz/Cargo.toml
 	$(CARGO) clippy --locked --release --all-targets -- -D warnings
 	$(CARGO) clippy --locked --release --all-targets --no-default-features -- -D warnings
+	$(CARGO) clippy --locked --release --manifest-path fuzz/Cargo.toml -- -D warnings
 	$(LINT)/clang-format --dry-run --Werror $(CPP_FILES)
 	$(LINT)/ruff format --check
 	$(LINT)/ruff check
@@ -98,6 +114,7 @@ lint: $(ENVIRONMENT) $(LINTERS) ## check formatting, lints and types
 
 format: $(LINTERS) ## format all code
 	cargo fmt
+	cargo fmt --manifest-path fuzz/Cargo.toml
 	$(LINT)/clang-format -i $(CPP_FILES)
 	$(LINT)/ruff check --quiet --fix-only
 	$(LINT)/ruff format

@@ -31,7 +31,7 @@ class Content:
         elif hasattr(value, "names"):
             self.labels.append(as_tensor(value.values))
             self.outline.append(list(value.names))
-        else:
+        elif value is not None:
             self.outline.append(str(value))
         return self
 

@@ -178,7 +178,7 @@ LABELS = [
 MAPS = [
     Descriptor(3, 4, 12, 8),
     Descriptor(6, 4, 100, 32, gradients=True, dtype=torch.float64),
-    Descriptor(1, 1, 0, 1),
+    Descriptor(1, 1, 0, 1, components=(1,)),
     Descriptor(2500, 4, 3, 4),
     Descriptor(1, 3, 100_000, 1, shuffled=True),
     Descriptor(2, 2, 400, 2000),

@@ -26,8 +26,18 @@ LOOPS = 200
 
 # What an interface does not have, in one library or in both.
 LACKING = {
-    "script": ["pickle", "copy.deepcopy", "Labels(names, longs)"],
-    "numpy": ["torch.", "requires_grad", "buffer", "assume_unique", ".device", ".to(", "print"],
+    "script": ["pickle", "copy.deepcopy", "Labels(names, longs)", "split"],
+    "numpy": [
+        "torch.",
+        "requires_grad",
+        "buffer",
+        "assume_unique",
+        ".device",
+        ".to(",
+        "print",
+        "items()",
+        ".gradients()",
+    ],
 }
 
 SOURCE = """
@@ -77,7 +87,7 @@ class Trial:
     case: Case
     spec: Rows | Descriptor
     interface: str
-    library: str
+    is_ours: bool
 
     @property
     def loops(self) -> int:
@@ -87,7 +97,10 @@ class Trial:
     @property
     def maker(self) -> Maker:
         """What makes its objects."""
-        lib = importlib.import_module(self.library)
+        name = "metatensor" if self.interface == "numpy" else "metatensor.torch"
+        lib = importlib.import_module(
+            "blockmap" if self.is_ours and self.interface != "drop-in" else name
+        )
         return Maker(lib, self.interface == "numpy", self.interface == "backward")
 
     def variables(self) -> Variables:
@@ -105,16 +118,21 @@ class Trial:
             function = functools.partial(with_backward, function, leaves)
         return functools.partial(function, *arguments), arguments
 
-    def result(self) -> tuple[float, Any]:
-        """The time of one call, and the content of its result."""
-        call = self.prepared()[0]
-        torch.manual_seed(0)
+    def result(self) -> tuple[float, Any, float]:
+        """The time of one call, the content of its result, and its floor."""
+        call, arguments = self.prepared()
         seconds, (result,) = timed([call])
+        least = self.floor(arguments, result)
         if "save" in self.case.expression:  # The bytes differ in their padding.
-            result = self.reloaded(result, dict(zip(self.variables(), call.args, strict=True)).get("path"))
+            path = dict(zip(self.variables(), arguments, strict=True)).get("path")
+            result = self.reloaded(result, path)
         outline, labels, arrays = content(result)
         is_unspecified = "empty_like" in self.case.expression or "random" in self.case.expression
-        return seconds / self.loops, (outline, labels, arrays[:0] if is_unspecified else arrays)
+        return (
+            seconds / self.loops,
+            (outline, labels, arrays[:0] if is_unspecified else arrays),
+            least,
+        )
 
     def reloaded(self, buffer: Any, path: Any) -> Any:
         """What a case has saved."""
@@ -129,15 +147,17 @@ class Trial:
         calls = [self.prepared()[0] for _ in range(8 if is_small else 1)]
         return timed(calls)[0] / len(calls) / self.loops
 
-    def floor(self) -> float:
-        """The time of the memory traffic, or of the loop with no call of the library."""
-        call, arguments = self.prepared()
+    def floor(self, arguments: list[Any], result: Any) -> float:
+        """The time of the same function with no call of the library, and of the memory traffic."""
+        if not self.is_ours:
+            return 0
+        empty = functools.partial(function_of(self, "0"), *arguments)
+        least = min(timed([empty])[0] for _ in range(5)) / self.loops
         if self.case.work == Work.NONE:
-            empty = functools.partial(function_of(self, "0"), *arguments)
-            return min(timed([empty])[0] for _ in range(5)) / self.loops
-        if self.interface != "backward":
-            return floor(self.case.work, arguments, call())
-        return 2 * floor(self.case.work, arguments, call.func.args[0](*arguments))
+            return least
+        return least + (1 + (self.interface == "backward")) * floor(
+            self.case.work, arguments, result
+        )
 
 
 @functools.lru_cache(8)

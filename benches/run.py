@@ -22,8 +22,8 @@ import blockmap
 
 WARM_UP = 2
 """Rounds for TorchScript's profiler, and for the allocators, to settle."""
-PATIENCE = 0.3
-"""A case whose round takes more seconds than this is timed over fewer rounds."""
+PATIENCE = 0.06
+"""A case that takes more seconds than this is timed once in the peer."""
 
 
 def plan() -> Iterator[tuple[Case, Rows | Descriptor, str]]:
@@ -32,6 +32,12 @@ def plan() -> Iterator[tuple[Case, Rows | Descriptor, str]]:
         for index, spec in enumerate(specs):
             interfaces = [name for name in INTERFACES if index < 2 or name == "eager"]
             for case in [case for case in CASES if case.is_of_labels == (specs is LABELS)]:
+                if (
+                    isinstance(spec, Descriptor)
+                    and spec.groups > 100
+                    and re.search(r"block\b", case.expression)
+                ):
+                    continue  # One block of many small ones is no new input.
                 if case.work != Work.NONE or index == 0:
                     yield from ((case, spec, name) for name in interfaces if applies(case, name))
 
@@ -39,22 +45,21 @@ def plan() -> Iterator[tuple[Case, Rows | Descriptor, str]]:
 def start_drop_in() -> None:
     """Prepares the second process: the drop-in mode cannot share one with metatensor-torch."""
     quiet()
+    torch.set_num_threads(1)
     blockmap.compat.install()
 
 
 def measure(ours: Trial, theirs: Trial, runs: int, call: Callable[..., Any]) -> list[float]:
     """Our time, the peer's and the floor. `call` runs a method of `ours` where it belongs."""
-    (_, actual), (slow, expected) = call(ours.result), theirs.result()
+    (_, actual, floor), (slow, expected, _) = call(ours.result), theirs.result()
     assert_agree(actual, expected)
     del actual, expected
     if slow * ours.loops > PATIENCE:
-        times = statistics.median(call(ours.seconds) for _ in range(3)), slow
-    else:
-        runs = runs if ours.spec.size < 10**7 else 3
-        warm_up = WARM_UP if ours.interface == "script" else 0
-        rounds = [[call(ours.seconds), theirs.seconds()] for _ in range(warm_up + runs)]
-        times = map(statistics.median, zip(*rounds[warm_up:], strict=True))
-    return [*times, call(ours.floor)]
+        return [statistics.median(call(ours.seconds) for _ in range(3)), slow, floor]
+    runs = runs if ours.spec.size < 10**7 else 3
+    warm_up = WARM_UP if ours.interface == "script" else 0
+    rounds = [[call(ours.seconds), theirs.seconds()] for _ in range(warm_up + runs)]
+    return [*map(statistics.median, zip(*rounds[warm_up:], strict=True)), floor]
 
 
 def main() -> int:
@@ -73,10 +78,9 @@ def main() -> int:
         name = f"{interface} | {case.group} | {case.expression} | {spec}"
         if not re.search(options.only, name) or (interface == "one thread" and spec.size < 10**6):
             continue
-        torch.set_num_threads(1 if interface == "one thread" else threads)
-        peer = "metatensor" if interface == "numpy" else "metatensor.torch"
-        library = peer if interface == "drop-in" else "blockmap"
-        trials = (Trial(case, spec, interface, lib) for lib in (library, peer))
+        # The idle threads of one process would take the cores from those of the other.
+        torch.set_num_threads(1 if interface in ("one thread", "drop-in") else threads)
+        trials = (Trial(case, spec, interface, is_ours) for is_ours in (True, False))
 
         def call(method: Callable[[], Any], is_apart: bool = interface == "drop-in") -> Any:
             return second.submit(method).result() if is_apart else method()

@@ -52,7 +52,7 @@ def main() -> None:
         for case in [case for case in bulk if case.is_of_labels == isinstance(specs[0], Rows)]:
             if not re.search(only, name := f"{series} | {case.expression}"):
                 continue
-            small = Trial(case, specs[0], "eager", "blockmap")
+            small = Trial(case, specs[0], "eager", is_ours=True)
             for trial in (trials := [small, replace(small, spec=specs[1])]):
                 trial.prepared()  # The children inherit its arrays.
             with multiprocessing.get_context("fork").Pool(1, maxtasksperchild=1) as pool:

@@ -35,9 +35,11 @@ namespace {
 }
 
 // Pops `count` arguments, and returns the result of calling a row on them.
-IValue call_on(torch::jit::Stack& stack, size_t index, size_t count) {
+[[gnu::always_inline]] inline IValue call_on(torch::jit::Stack& stack, size_t index, size_t count) {
     auto result = call_row(index, torch::jit::last(stack, count));
-    torch::jit::drop(stack, count);
+    for (; count > 0; count--) {
+        stack.pop_back();
+    }
     return result;
 }
 

@@ -164,6 +164,16 @@ PyObject* bytes_as_tensor(PyObject*, PyObject* object) {
     });
 }
 
+// A copy of a buffer that blockmap wrote.
+PyObject* tensor_as_bytes(PyObject*, PyObject* object) {
+    return entry_point([&] {
+        const auto buffer = to_value(object).toTensor();
+        require(buffer.is_cpu() && buffer.is_contiguous(), "expected a contiguous buffer");
+        const auto* start = static_cast<const char*>(buffer.const_data_ptr());
+        return checked(PyBytes_FromStringAndSize(start, static_cast<Py_ssize_t>(buffer.nbytes())));
+    });
+}
+
 template <class Function> PyCFunction as_method(Function* function) {
     return reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(function));
 }
@@ -179,6 +189,7 @@ PyMethodDef METHODS[] = {
     {"wrap", wrap, METH_O, nullptr},
     {"dtype", dtype, METH_O, nullptr},
     {"script_type", as_method(script_type), METH_FASTCALL, nullptr},
+    {"tensor_as_bytes", tensor_as_bytes, METH_O, nullptr},
     {"bytes_as_tensor", bytes_as_tensor, METH_O, nullptr},
     {},
 };

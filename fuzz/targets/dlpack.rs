@@ -51,7 +51,8 @@ fn use_array(array: &Array, memory: &[u8]) {
     assert_eq!((again.shape(), again.span()), (array.shape(), array.span()));
 
     let (span, whole) = (array.span(), memory.as_ptr_range());
-    let is_inside = span.is_empty() || (whole.start.addr() <= span.start && span.end <= whole.end.addr());
+    let is_inside =
+        span.is_empty() || (whole.start.addr() <= span.start && span.end <= whole.end.addr());
     if is_inside && array.device().is_host() && array.shape().iter().product::<i64>() < 1 << 16 {
         assert_eq!(array.copy_on_host(0).unwrap().shape(), array.shape());
         match Tensor::from_dlpack(array) {
@@ -66,7 +67,9 @@ libfuzzer_sys::fuzz_target!(|input: Input| {
     let (mut shape, mut strides): (Vec<_>, Vec<_>) =
         input.axes.iter().map(|(len, stride)| (len.value(), stride.value())).unzip();
     let ((code, bits, lanes), (kind, id)) = (input.dtype, input.device.unwrap_or((1, 0)));
-    let or_null = |which: usize, pointer: *mut i64| if input.nulls[which] { std::ptr::null_mut() } else { pointer };
+    let or_null = |which: usize, pointer: *mut i64| {
+        if input.nulls[which] { std::ptr::null_mut() } else { pointer }
+    };
     let dl_tensor = DLTensor {
         data: or_null(0, memory[2048..].as_mut_ptr().cast()).cast(),
         device: DLDevice { device_type: DLDeviceType(kind), device_id: id },

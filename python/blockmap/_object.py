@@ -11,6 +11,10 @@ from ._torchscript import CLASSES, ScriptClass
 
 T = TypeVar("T")
 
+WORTH_A_TENSOR = 1 << 20
+"""A smaller buffer is pickled as bytes. A tensor takes 0.3 ms more, and between processes a
+segment of shared memory with its file descriptor."""
+
 if TYPE_CHECKING:
 
     class Handle:
@@ -55,7 +59,10 @@ class Object(Handle, ScriptClass, metaclass=_Meta):
 
     def __reduce_ex__(self, protocol: object) -> tuple[Any, ...]:
         name = next(name for name, cls in CLASSES.items() if isinstance(self, cls))
-        return restore, (name, getattr(native, name).getstate(self))
+        version, buffer, *rest = getattr(native, name).getstate(self)
+        if buffer.nbytes < WORTH_A_TENSOR:
+            buffer = native.tensor_as_bytes(buffer)
+        return restore, (name, (version, buffer, *rest))
 
 
 class Displayed(Object):
@@ -123,6 +130,8 @@ def restore(name: str, state: tuple[Any, ...]) -> Any:
     """Rebuilds a pickled object. Pickles refer to this function by its module and name."""
     if name not in CLASSES:
         raise ValueError(f"expected one of the classes {list(CLASSES)}, got {name!r}")
+    if isinstance(state, tuple) and any(type(part) is bytes for part in state[1:2]):
+        state = (state[0], native.bytes_as_tensor(state[1]), *state[2:])
     instance: Object = object.__new__(CLASSES[name])
     getattr(native, name).setstate(instance, state)
     return instance

@@ -1,11 +1,10 @@
 """How objects cross to another process. Importing this module tells `multiprocessing`.
 
-The state of an object has one buffer, however many arrays it holds. Torch would move each buffer to
-shared memory, at the cost of a file descriptor and of a connection to pass that over.
+The state of an object has one buffer, however many arrays it holds. A large one goes through
+shared memory.
 """
 
 import copyreg
-from collections.abc import Callable
 from multiprocessing.context import get_spawning_popen
 from multiprocessing.reduction import ForkingPickler
 from typing import Any
@@ -16,17 +15,9 @@ from torch.utils.data import get_worker_info
 
 from ._block import TensorBlock
 from ._containers import is_ours
-from ._files import as_bytes, as_tensor
 from ._labels import Labels, LabelsEntry
+from ._library import native
 from ._map import TensorMap
-
-WORTH_A_SEGMENT = 1 << 20
-"""A smaller buffer is quicker to send with the rest of its pickle."""
-
-
-def _restore_inline(restore: Callable[..., Any], name: str, state: tuple[Any, ...]) -> Any:
-    version, content, *rest = state
-    return restore(name, (version, as_tensor(content), *rest))
 
 
 def _reraise(failure: ExceptionWrapper) -> None:
@@ -41,9 +32,11 @@ def _reduce(instance: Any) -> Any:
     if not is_ours(instance):
         return reduced
     name, (version, buffer, *rest) = reduced[1]
+    if isinstance(buffer, bytes):
+        return reduced
     # A new process gets a whole dataset at once, whose items can outnumber the descriptors.
-    if len(buffer) < WORTH_A_SEGMENT or get_spawning_popen() is not None:
-        return _restore_inline, (reduced[0], name, (version, bytes(as_bytes(buffer)), *rest))
+    if get_spawning_popen() is not None:
+        return reduced[0], (name, (version, native.tensor_as_bytes(buffer), *rest))
     buffer.share_memory_()  # Here, and not later, so that a lack of room is reported.
     return reduced
 

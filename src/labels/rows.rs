@@ -20,7 +20,7 @@ pub struct Rows<'a> {
 /// which turns the loops over a row into straight code.
 macro_rules! unrolled {
     ($rows:ident => $body:expr) => {
-        unrolled!($rows => $body; 1 2 3 4 5 6)
+        unrolled!($rows => $body; 1 2 3 4 5 6 7 8)
     };
     ($rows:ident => $body:expr; $($width:literal)*) => {
         match $rows.width {
@@ -136,6 +136,26 @@ impl<'a> Rows<'a> {
             threads::run(&mut starts, |_| RUN * self.width * 4, check).expect("it cannot fail");
         }
         sorted.into_inner()
+    }
+
+    /// Whether both have the same rows.
+    pub fn equals(self, other: Rows<'_>) -> bool {
+        const RUN: usize = 32 << 10;
+        if (self.width, self.len) != (other.width, other.len)
+            || threads::count(size_of_val(self.data)) == 1
+        {
+            return self == other;
+        }
+        let (mut runs, same): (Vec<_>, _) =
+            (self.data.chunks(RUN).zip(other.data.chunks(RUN)).collect(), AtomicBool::new(true));
+        let compare = |(ours, theirs): &mut (&[i32], &[i32])| {
+            if same.load(Relaxed) && ours != theirs {
+                same.store(false, Relaxed);
+            }
+            Ok(())
+        };
+        threads::run(&mut runs, |_| 8 * RUN, compare).expect("it cannot fail");
+        same.into_inner()
     }
 
     /// The least and the greatest value of each column; (0, 0) if there are no rows.

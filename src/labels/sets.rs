@@ -8,6 +8,9 @@ use crate::host::{Buffer, memory, threads};
 /// In a mapping, an entry that is not in the result.
 pub const ABSENT: u32 = u32::MAX;
 
+/// Comparing a value with so many others is quicker than looking it up among them.
+const FEW: usize = 8;
+
 /// The positions at which `found` satisfies `keep`, without a branch that depends on the data.
 fn positions_where(found: &[u32], keep: impl Fn(u32) -> bool) -> Result<Vec<u32>> {
     let total = found.iter().filter(|&&at| keep(at)).count();
@@ -111,6 +114,19 @@ impl Table {
             let hits = unrolled!(rows => {
                 memory::collect(rows.iter().map(|row| u32::from(matches(row))))?
             });
+            return positions_where(&hits, |hit| hit == 1);
+        }
+
+        if let (&[column], 1..=FEW, false) = (columns, wanted.len, searchable) {
+            let wanted: [i32; FEW] = std::array::from_fn(|index| wanted.data[index % wanted.len]);
+            let mut hits: Vec<u32> = memory::zeroed(rows.len)?;
+            threads::fill(&mut hits, 1, |first, part| {
+                for (hit, value) in part.iter_mut().zip(rows.slice(first..rows.len).column(column))
+                {
+                    *hit = wanted.iter().fold(false, |any, &one| any | (one == value)).into();
+                }
+                Ok(())
+            })?;
             return positions_where(&hits, |hit| hit == 1);
         }
 

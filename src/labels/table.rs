@@ -229,7 +229,7 @@ impl Table {
 impl PartialEq for Table {
     fn eq(&self, other: &Table) -> bool {
         self.names == other.names
-            && (Arc::ptr_eq(&self.store, &other.store) || self.rows() == other.rows())
+            && (Arc::ptr_eq(&self.store, &other.store) || self.rows().equals(other.rows()))
     }
 }
 

@@ -227,6 +227,7 @@ impl Kernel for Direct<'_> {
         self.terms.iter().map(|(array, _)| array.len()).sum()
     }
 
+    #[inline(always)]
     fn write<T: Real>(&self, cells: Range<usize>, output: &mut [T]) {
         let Some((samples, inner)) = self.samples else {
             return self.span(cells.start, cells.start, output);

@@ -1,8 +1,9 @@
 //! New arrays under existing labels.
 
-use crate::device::{Aten, Tensor, WithNumber};
+use super::assembly::Assembly;
+use crate::device::{Aten, DType, Device, Fill, Scalar, Tensor, WithNumber};
 use crate::error::{Result, require};
-use crate::model::{Draft, Origin, TensorBlock, TensorMap, Values};
+use crate::model::{Draft, Origin, TensorBlock, TensorMap};
 use crate::script::{FromValue, Value, View, operations, typed};
 
 /// The parameters of some gradients.
@@ -25,6 +26,32 @@ enum Content {
     Uniform,
 }
 
+impl Content {
+    fn with_aten(self, like: &TensorBlock) -> Result<Tensor> {
+        let array = like.values().new_empty(&like.shape())?;
+        match self {
+            Content::Unspecified => Ok(array),
+            Content::Zeros => array.shallow_clone().f_zero_().aten(),
+            Content::Ones => array.with_number(WithNumber::Fill, 1.0),
+            Content::Uniform => array.shallow_clone().f_uniform_(0.0, 1.0).aten(),
+        }
+    }
+
+    /// An array for each of `likes`. A constant on the host is an assembly that has no pieces.
+    fn arrays(self, likes: &[&TensorBlock], dtype: DType) -> Result<Vec<Tensor>> {
+        let mut is_direct = matches!(self, Content::Zeros | Content::Ones);
+        for like in likes {
+            is_direct = is_direct && like.values().layout()?.is_real_on_host();
+        }
+        if !is_direct {
+            return likes.iter().map(|like| self.with_aten(like)).collect();
+        }
+        let fill = Fill::new(Scalar::Int((self == Content::Ones).into()), dtype)?;
+        let constant = |like: &&TensorBlock| Assembly { shape: like.shape(), dtype, device: Device::CPU, pieces: Default::default(), fill };
+        Assembly::run(&likes.iter().map(constant).collect::<Vec<_>>().iter().collect::<Vec<_>>())
+    }
+}
+
 /// Checks that the arrays of `block` can require grad.
 pub(crate) fn check_differentiable(block: &TensorBlock) -> Result<()> {
     let (origin, dtype) = (block.origin(), block.dtype()?);
@@ -33,8 +60,8 @@ pub(crate) fn check_differentiable(block: &TensorBlock) -> Result<()> {
     Ok(())
 }
 
-fn created(
-    blocks: &[TensorBlock],
+fn created<'a>(
+    blocks: &'a [TensorBlock],
     content: Content,
     gradients: Option<Parameters<'_>>,
     requires_grad: bool,
@@ -44,27 +71,24 @@ fn created(
     if requires_grad {
         check_differentiable(&blocks[0])?;
     }
-    let new = |like: &TensorBlock, requires_grad: bool| -> Result<Tensor> {
-        let array = like.values().new_empty(&like.shape())?;
-        let array = match content {
-            Content::Unspecified => array,
-            Content::Zeros => array.shallow_clone().f_zero_().aten()?,
-            Content::Ones => array.with_number(WithNumber::Fill, 1.0)?,
-            Content::Uniform => array.shallow_clone().f_uniform_(0.0, 1.0).aten()?,
-        };
-        if requires_grad { array.shallow_clone().f_requires_grad_(true).aten() } else { Ok(array) }
-    };
-    let create = |block: &TensorBlock| {
-        let values = |like: &TensorBlock, flag| Ok(Values::new(new(like, flag)?, block.origin()));
-        let mut draft = Draft::bare(block, values(block, requires_grad)?);
+    let draft = |block: &'a TensorBlock| {
+        let mut draft = Draft::bare(block, (block, requires_grad));
         for name in gradients.as_ref().map_or_else(|| block.parameters(), |names| names.0.clone()) {
             require!(draft.gradients.iter().all(|known| *known.0 != *name), Value, "the gradient {name:?} is named twice");
-            let mut values = |like| values(like, requires_grad && content == Content::Uniform);
-            draft.gradients.push((name.into(), Draft::like(block.gradient(name)?, &mut values)?));
+            let mut recipe = |like| Ok((like, requires_grad && content == Content::Uniform));
+            draft.gradients.push((name.into(), Draft::like(block.gradient(name)?, &mut recipe)?));
         }
-        Ok(draft.done())
+        Ok(draft)
     };
-    blocks.iter().map(create).collect()
+    Draft::finish_all(blocks.iter().map(draft).collect::<Result<_>>()?, |recipes| {
+        let likes: Vec<_> = recipes.iter().map(|recipe| recipe.0).collect();
+        let arrays = content.arrays(&likes, dtype)?.into_iter().zip(recipes);
+        let flagged = |(array, &&(_, requires_grad)): (Tensor, &&(_, bool))| match requires_grad {
+            true => array.shallow_clone().f_requires_grad_(true).aten(),
+            false => Ok(array),
+        };
+        arrays.map(flagged).collect()
+    })
 }
 
 macro_rules! creations {

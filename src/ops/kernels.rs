@@ -58,8 +58,17 @@ pub trait Kernel: Sync {
     fn cell(&self) -> usize;
     /// The bytes of input that the whole array needs.
     fn input_len(&self) -> usize;
-    /// Writes these `cells`, whose elements are `output`.
+    /// Writes these `cells`, whose elements are `output`. It must be inlined, to be vectorised.
     fn write<T: Real>(&self, cells: Range<usize>, output: &mut [T]);
+}
+
+/// Rust never fuses a product with a sum, so wider vectors change no result.
+#[multiversion::multiversion(targets("x86_64+avx2"))]
+fn write<K: Kernel>(kernel: &K, cells: Range<usize>, output: &mut [u8]) {
+    match kernel.dtype() {
+        DType::F32 => kernel.write::<f32>(cells, bytemuck::cast_slice_mut(output)),
+        _ => kernel.write::<f64>(cells, bytemuck::cast_slice_mut(output)),
+    }
 }
 
 /// Makes the array of each kernel.
@@ -78,10 +87,7 @@ pub fn run<K: Kernel>(kernels: &[K]) -> Result<Vec<Tensor>> {
         }
     }
     let work = |(kernel, _, cells, part): &mut (&K, usize, Range<usize>, &mut [u8])| {
-        match kernel.dtype() {
-            DType::F32 => kernel.write::<f32>(cells.clone(), bytemuck::cast_slice_mut(part)),
-            _ => kernel.write::<f64>(cells.clone(), bytemuck::cast_slice_mut(part)),
-        }
+        write(*kernel, cells.clone(), part);
         Ok(())
     };
     threads::run(&mut tasks, |task| task.1, work)?;

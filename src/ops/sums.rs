@@ -105,6 +105,7 @@ impl Kernel for Direct<'_> {
         self.source.len()
     }
 
+    #[inline(always)]
     fn write<T: Real>(&self, cells: Range<usize>, output: &mut [T]) {
         let (segments, inner) = (&*self.grouping.segments, self.inner);
         let (source, line): (&[T], _) =

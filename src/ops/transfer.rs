@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use hashbrown::HashMap;
 
 use super::assembly::Assembly;
+use super::precision;
 use crate::device::{DType, Device};
 use crate::error::{Result, require};
 use crate::model::{Draft, Labels, Origin, TensorBlock, TensorMap, Values};
@@ -76,9 +77,17 @@ fn pinned(blocks: &[TensorBlock]) -> Result<Vec<TensorBlock>> {
 }
 
 fn converted(blocks: &[TensorBlock], target: Target, device: Device) -> Result<Vec<TensorBlock>> {
+    let direct = target
+        .dtype
+        .filter(|_| device == Device::CPU)
+        .map(|dtype| precision::converted(blocks, dtype));
+    let mut direct = direct.transpose()?.flatten().into_iter().flatten();
     replaced(blocks, (device, target.origin), |block| {
         let dtype = target.dtype.unwrap_or(block.check_values()?);
         let origin = target.origin.unwrap_or(block.origin());
+        if let Some(array) = direct.next() {
+            return Ok(Values::new(array, origin));
+        }
         block.array().convert(dtype, device, origin, target.non_blocking)
     })
 }

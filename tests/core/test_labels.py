@@ -280,3 +280,20 @@ def test_a_list_that_contains_itself_is_refused():
     names.append(names)
     with pytest.raises(TypeError, match="expected a str"):
         Labels.empty(names)
+
+
+@pytest.mark.parametrize("count", [2, 7, 8, 9])
+def test_selecting_a_few_values_from_many_entries(count):
+    entries = torch.stack([torch.arange(300_000), torch.arange(300_000) * 7919 % 1000], 1)
+    wanted = torch.arange(count) * 111
+    found = Labels(["a", "b"], entries).select(Labels("b", wanted[:, None]))
+    assert found.equal(torch.isin(entries[:, 1], wanted).nonzero().flatten())
+
+
+@pytest.mark.parametrize("position", [0, 123_456, -1])
+def test_large_labels_that_differ_in_one_value(position):
+    entries = torch.arange(400_000)[:, None]
+    first = Labels("a", entries)
+    assert first == Labels("a", entries)
+    entries[position] = -5
+    assert first != Labels("a", entries)

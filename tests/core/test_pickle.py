@@ -85,3 +85,10 @@ def test_bad_states():
         restore(name, state[:2])
     with pytest.raises(ValueError, match="one of the classes"):
         restore("ops", state)
+
+
+@pytest.mark.parametrize("rows", [1, 300_000])
+def test_small_and_large_states_load_with_torchs_defaults(rows, tmp_path):
+    block = block_of(torch.rand(rows, 1))
+    torch.save(block, tmp_path / "block.pt")
+    assert_same([torch.load(tmp_path / "block.pt"), pickle.loads(pickle.dumps(block))], [block] * 2)

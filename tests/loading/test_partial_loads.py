@@ -68,8 +68,8 @@ def bytes_read(call):
 
 def stored(data):
     """All the labels and dtypes, and the values if there are any."""
-    _, (_, state) = data.__reduce_ex__(2)
-    return state[1].numpy().tobytes()
+    _, (_, (_, buffer, *_)) = data.__reduce_ex__(2)
+    return buffer if isinstance(buffer, bytes) else buffer.numpy().tobytes()
 
 
 def damage(path, member, offset):

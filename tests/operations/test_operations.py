@@ -11,6 +11,7 @@ from support import (
     assert_same,
     block_of,
     build,
+    gradient_of,
     jit_load,
     jit_save,
     labels,
@@ -351,3 +352,26 @@ def test_what_torch_cannot_compute_is_its_own_error_and_no_panic(call, capfd):
         call(tensor)
     assert "bug in blockmap" not in str(caught.value)
     assert capfd.readouterr().err == ""
+
+
+@pytest.mark.parametrize("dtypes", [(torch.float32, torch.float64), (torch.float64, torch.float32)])
+def test_changing_the_precision_rounds_as_torch_does(dtypes):
+    special = torch.tensor([1e300, -1e-300, 1e-40, torch.nan, -0.0], dtype=torch.float64)
+    values = torch.cat([torch.randn(300_000, dtype=torch.float64), special])[:, None].to(dtypes[0])
+    block = block_of(values)
+    block.add_gradient("g", gradient_of(block))
+    converted = map_of(block, block).to(dtypes[1])[1]
+    assert_same(converted.values, values.to(dtypes[1]))
+    assert_same(converted.gradient("g").values, torch.ones(1, 1, dtype=dtypes[1]))
+
+
+def test_constants_do_not_depend_on_what_their_memory_held():
+    tensor = map_of(*[block_of(torch.full((300_000, 4), 7.0))] * 2)
+    for create, value in [(blockmap.ones_like, 1), (blockmap.zeros_like, 0)] * 2:
+        assert all(block.values.eq(value).all() for block in create(tensor))
+
+
+def test_long_sums_of_wide_rows():
+    values = torch.rand(40, 5000)
+    total = blockmap.sum_over_samples_block(block_of(values), "s").values
+    assert_same(total, values.double().sum(0, keepdim=True).float(), rtol=1e-7, atol=0)
