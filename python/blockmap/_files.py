@@ -69,7 +69,8 @@ def _input(file: File, mmap: bool = False) -> bytes | torch.Tensor:
     return as_input(file)
 
 
-def _write(file: Any, buffer: torch.Tensor) -> None:
+def write_all(file: Any, buffer: torch.Tensor) -> None:
+    """Writes a buffer that blockmap made to a file object."""
     rest = as_bytes(buffer)
     while rest:
         written = file.write(rest)
@@ -94,7 +95,7 @@ def save(file: File, data: TensorMap | TensorBlock | Labels) -> None:
     if isinstance(file, os.PathLike) or not hasattr(file, "write"):
         native.ops.save(_path(file), data)
     else:
-        _write(file, save_buffer(data))
+        write_all(file, save_buffer(data))
 
 
 @scripted_as("save_buffer")

@@ -6,13 +6,20 @@
 use std::path::Path;
 
 use crate::device::{DType, Tensor};
-use crate::error::Result;
+use crate::error::{Context, Result};
+use crate::format::layout::Dialect;
 use crate::io::{self, Content, Data, Input, Loader};
 use crate::ops::Target;
 use crate::script::*;
 
 /// The release of metatensor-torch that the namespace stands for.
 const VERSION: &str = "0.10.9";
+
+const PACKED: Dialect = Dialect { keeps_order: false, hollow: false, is_packed: true };
+
+fn save_buffer(data: &Data) -> Result<Tensor> {
+    io::to_buffer(data, PACKED).context("cannot save")
+}
 
 /// The state is a file, on the CPU unless `map_location` has moved it. The data follows it.
 fn restore(content: Content, state: &Tensor) -> Result<Object> {
@@ -37,7 +44,11 @@ macro_rules! class {
         (
             Class::$class,
             [
-                row!(Method, "__getstate__() -> Tensor", |this: Data| io::save_buffer(&this)?),
+                row!(Method, "__getstate__() -> Tensor", |this: Data| save_buffer(&this)?),
+                row!(Method, "save_buffer() -> Tensor", |this: Data| save_buffer(&this)?),
+                row!(Method, "save(str file) -> NoneType", |this: Data, path: &Path| {
+                    io::to_file(path, &this, PACKED)?
+                }),
                 row!(Constructor, "__setstate__(Tensor _1) -> NoneType", |state: Tensor| {
                     New(restore($content, &state)?)
                 }),
@@ -56,7 +67,7 @@ macro_rules! class {
     };
 }
 
-const CLASSES: [(Class, [Row; 2], [Row; 2]); 3] = [
+const CLASSES: [(Class, [Row; 4], [Row; 2]); 3] = [
     class!(Labels, Content::Labels, "load_labels"),
     class!(TensorBlock, Content::Block, "load_block"),
     class!(TensorMap, Content::Map, "load"),
@@ -71,9 +82,9 @@ const OPERATORS: [Row; 4] = [
     },
     row!(Operator, "dtype_name(ScalarType dtype) -> str", |dtype: DType| dtype.to_string()),
     row!(Operator, "save.save(str file, Any data) -> ()", |path: &Path, data: Data| {
-        io::save(path, &data)?
+        io::to_file(path, &data, PACKED)?
     }),
-    row!(Operator, "save_buffer(Any data) -> Tensor", |data: Data| io::save_buffer(&data)?),
+    row!(Operator, "save_buffer(Any data) -> Tensor", |data: Data| save_buffer(&data)?),
 ];
 
 pub fn rows() -> impl Iterator<Item = (Class, Row)> {

@@ -114,13 +114,15 @@ pub struct Outline {
     pub info: Vec<(String, String)>,
 }
 
-/// The ways in which the state of a pickle differs from a file.
+/// The ways in which the state of a pickle, or a file of the drop-in mode, differs from a file.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Dialect {
     /// Gradients are in their own order, not sorted by name.
     pub keeps_order: bool,
     /// Arrays have a header but no data, as those on the `meta` device.
     pub hollow: bool,
+    /// Members are not aligned. Only the writer needs to know.
+    pub is_packed: bool,
 }
 
 fn open<'a>(source: &'a Source<'a>) -> Result<(Content, Option<Archive<'a>>)> {

@@ -134,6 +134,73 @@ impl<'a> Writer<'a> {
         Ok(parts.chunk_by(|left, right| left.0 == right.0).map(whole).collect())
     }
 
+    /// Lays the archive out byte for byte as metatensor does, which no zip writer offers: with no
+    /// padding and no data descriptors. One that needs zip64 records is left to [`Writer::finish`].
+    pub fn finish_packed(self) -> Result<Output<'a>> {
+        let len = |content: usize| self.contents[content].0.len() + self.contents[content].1.len();
+        let total = self.members.iter().map(|member| 96 + len(member.1)).sum::<usize>()
+            + 2 * self.names.len();
+        if total >= u32::MAX as usize || self.members.len() >= usize::from(u16::MAX) {
+            return self.finish();
+        }
+        let (short, long) =
+            (|n: usize| (n as u16).to_le_bytes(), |n: usize| (n as u32).to_le_bytes());
+        let (checksums, mut output, mut directory) =
+            (self.checksums()?, Output::default(), Vec::new());
+        let (mut start, mut offset) = (0, 0);
+        for &(end, content) in &self.members {
+            let name = &self.names[std::mem::replace(&mut start, end)..end];
+            path(name)?;
+            let ((header, data), size) = (&self.contents[content], len(content));
+            // The version needed, the flag for UTF-8, no compression, 2000-01-01, and the checksum.
+            let flag = 8 * u8::from(!name.is_ascii());
+            let common =
+                [&[20, 0, 0, flag, 0, 0, 0, 0, 0x21, 0x28][..], &checksums[content].to_le_bytes()]
+                    .concat();
+            let (name_len, name, wide) =
+                (short(name.len()), name.as_bytes(), (size as u64).to_le_bytes());
+            let local: [&[u8]; 10] = [
+                b"PK\x03\x04",
+                &common,
+                &[0xff; 8],
+                &name_len,
+                &short(20),
+                name,
+                &[1, 0, 16, 0],
+                &wide,
+                &wide,
+                header,
+            ];
+            local.iter().for_each(|field| output.headers.extend_from_slice(field));
+            output.data.push((output.headers.len(), data));
+            let central: [&[u8]; 9] = [
+                b"PK\x01\x02\x2e\x03",
+                &common,
+                &long(size),
+                &long(size),
+                &name_len,
+                &[0; 8],
+                &long(0o100644 << 16),
+                &long(offset),
+                name,
+            ];
+            central.iter().for_each(|field| directory.extend_from_slice(field));
+            offset += 50 + name.len() + size;
+        }
+        let count = short(self.members.len());
+        let end: [&[u8]; 7] = [
+            &directory,
+            b"PK\x05\x06\0\0\0\0",
+            &count,
+            &count,
+            &long(directory.len()),
+            &long(offset),
+            &[0; 2],
+        ];
+        end.iter().for_each(|field| output.headers.extend_from_slice(field));
+        Ok(output)
+    }
+
     /// Lays the archive out. Each member starts at a multiple of 64 bytes.
     pub fn finish(self) -> Result<Output<'a>> {
         // The fixed part of a local header, and the id and length of an extra field.

@@ -12,6 +12,7 @@ pub use batch::collate;
 pub use load::{Input, Loader};
 pub use order::ordered_like;
 pub use save::{save, save_buffer, save_with};
+pub(crate) use save::{to_buffer, to_file};
 pub use state::State;
 
 pub use crate::format::layout::Content;

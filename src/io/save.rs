@@ -110,10 +110,11 @@ fn encode<T>(
     } else {
         encoder.block("", &data.blocks()[0], false)?;
     }
-    write(&encoder.writer.finish()?)
+    let writer = encoder.writer;
+    write(&if dialect.is_packed { writer.finish_packed() } else { writer.finish() }?)
 }
 
-pub(super) fn to_buffer(data: &Data, dialect: Dialect) -> Result<Tensor> {
+pub(crate) fn to_buffer(data: &Data, dialect: Dialect) -> Result<Tensor> {
     encode(data, dialect, |output| {
         let shape = [output.size()];
         let mut buffer = Blank::several([(&shape[..], DType::U8)].into_iter())?.remove(0);
@@ -134,6 +135,10 @@ pub fn save_with<T>(data: &Data, write: impl FnOnce(&Output<'_>) -> Result<T>) -
 
 /// Writes `data` to `path`. On failure, a file that was there is unchanged.
 pub fn save(path: &Path, data: &Data) -> Result<()> {
+    to_file(path, data, Dialect::default())
+}
+
+pub(crate) fn to_file(path: &Path, data: &Data, dialect: Dialect) -> Result<()> {
     let write = |output: &Output<'_>| Ok(file::replace(path, |file| output.write_to(file))?);
-    encode(data, Dialect::default(), write).with_context(|| format!("cannot save {path:?}"))
+    encode(data, dialect, write).with_context(|| format!("cannot save {path:?}"))
 }

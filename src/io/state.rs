@@ -37,8 +37,8 @@ impl State {
         // A foreign origin means nothing to another process.
         let backend = if data.origin() == Origin::NUMPY { "numpy" } else { "torch" };
         let backend = if hollow { "meta" } else { backend };
-        let buffer =
-            to_buffer(data, Dialect { keeps_order: true, hollow }).context("cannot pickle")?;
+        let buffer = to_buffer(data, Dialect { keeps_order: true, hollow, is_packed: false })
+            .context("cannot pickle")?;
         let device = (device != Device::CPU).then(|| Tensor::empty(&[0], DType::U8, device));
         let flagged = (0..).zip(data.all_blocks()).filter(|(_, b)| b.values().requires_grad());
         let requires_grad = flagged.map(|(index, _)| index).collect();
@@ -66,7 +66,7 @@ impl State {
             _ => self.device.as_ref().unwrap_or(&self.buffer).layout()?.device,
         };
         let mut loader = Loader::new(expected).origin(origin).device(device);
-        loader.dialect = Dialect { keeps_order: true, hollow };
+        loader.dialect = Dialect { keeps_order: true, hollow, is_packed: false };
         // This is also how a batch arrives from a worker.
         let data = threads::sparingly(|| loader.load(Input::Buffer(&self.buffer)));
         let data = data.context("cannot unpickle")?;

@@ -31,7 +31,7 @@ fn table(headers: &[String], len: usize, row: impl Fn(usize) -> Vec<String>) -> 
     let rows = shown(len).into_iter();
     let rows = rows.map(|at| line("td", &at.map_or_else(|| vec!["⋮".into(); headers.len()], &row)));
     format!(
-        "<table style='border-collapse:collapse;text-align:right;margin:0.4em 0'>\
+        "<table style='border-collapse:collapse;text-align:right;color:inherit;margin:0.4em 0'>\
          <thead style='border-bottom:1px solid'>{}</thead><tbody>{}</tbody></table>",
         line("th", headers),
         rows.collect::<String>()

@@ -70,9 +70,10 @@ pub fn picture(map: &TensorMap) -> Result<String> {
     let (width, height) = (CELL * across.titles.len(), CELL * down.titles.len());
 
     let mut text = format!(
-        "<figure style='margin:0.4em 0;max-width:40em'><svg role='img' aria-label='block structure' \
+        "<figure style='margin:0.4em 0;max-width:{}px'><svg role='img' aria-label='block structure' \
          width='{}' height='{}' font-size='10' fill='currentColor' dominant-baseline='middle'>\
          <rect x='{left}' y='{top}' width='{width}' height='{height}' opacity='0.07'/>",
+        (left + width).max(260),
         left + width,
         top + height
     );

@@ -97,6 +97,23 @@ def test_files(tmp_path):
             assert_same(loaded, value)
 
 
+def test_files_have_the_bytes_that_metatensor_writes(tmp_path):
+    expected = (SAVED / "0.10" / "input.mts").read_bytes()
+    tensor, file = mts.load(SAVED / "0.10" / "input.mts"), io.BytesIO()
+    mts.save(file, tensor)
+    mts.save(tmp_path / "function", tensor)
+    tensor.save(str(tmp_path / "method"))
+    buffers = [bytes(buffer.numpy()) for buffer in [mts.save_buffer(tensor), tensor.save_buffer()]]
+    assert {file.getvalue(), *buffers, *(path.read_bytes() for path in tmp_path.iterdir())} == {
+        expected
+    }
+
+
+def test_a_notebook_shows_raw_objects():
+    assert "<b>TensorMap</b> of 2 blocks" in existing.features()._repr_html_()
+    assert existing.features().keys[0]._repr_html_() is None
+
+
 def test_static_methods_and_files_can_be_scripted_and_saved(tmp_path):
     def function(path: str) -> list[Labels]:
         mts.save(path, Labels.range("a", 3))
@@ -111,6 +128,29 @@ def test_static_methods_and_files_can_be_scripted_and_saved(tmp_path):
         (0, "x", "y"),
     ]
     assert_is_raw(results[0], "Labels")
+
+
+class Wrapper:
+    def __init__(self, names: list[str], entries: torch.Tensor):
+        self._c = Labels(names=names, values=entries, assume_unique=False)
+
+    def block(self, values: torch.Tensor) -> TensorBlock:
+        columns = Labels.range(name="n", end=1)
+        block = TensorBlock(values=values, samples=self._c, components=[], properties=columns)
+        return block.to(dtype=None, device=None, arrays=None)
+
+    def save(self, file: str, data: Labels | TensorBlock | TensorMap):
+        return mts.save(file=file, data=data)
+
+    def load(self, file: str) -> TensorMap:
+        return mts.load(file=file)
+
+
+def test_a_scripted_class_can_wrap_the_classes_and_name_every_argument():
+    def function(entries: torch.Tensor) -> TensorBlock:
+        return Wrapper(["a"], entries).block(entries * 0.5)
+
+    assert script(function)(torch.tensor([[3]])).values.tolist() == [[1.5]]
 
 
 def test_every_operation_can_be_scripted_and_saved():

@@ -92,6 +92,22 @@ def test_an_archive_loads_in_metatensor_if_it_uses_only_the_classes(peer, tmp_pa
         jit_load(tmp_path / "operations.pt")
 
 
+def test_any_map_is_saved_as_metatensor_saves_it(peer, tmp_path):
+    for seed in range(10):
+        spec = random_map(seed, nested=seed % 2 == 1)
+        for block in spec.blocks if seed % 2 else []:
+            block.gradients["é"] = block.gradients.pop("scale")
+        peer.save(str(tmp_path / f"{seed}.mts"), build(peer, spec))
+    source = """
+        import pathlib, sys, blockmap
+        blockmap.compat.install()
+        import metatensor.torch as mts
+        for path in pathlib.Path(sys.argv[1]).iterdir():
+            print(bytes(mts.load(path).save_buffer().numpy()) == path.read_bytes())
+    """
+    assert run_python(source, tmp_path).split() == ["True"] * 10
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_converting_both_ways(peer, seed):
     spec = random_map(seed, nested=True)

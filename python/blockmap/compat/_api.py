@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import os
 from collections.abc import Callable
 from typing import Any
 
@@ -11,6 +12,7 @@ import blockmap
 
 from .. import _operations
 from .._containers import is_in_metatensor_namespace
+from .._files import write_all
 from .._library import native
 from .._object import Object
 from .._torchscript import register_class, script_operator, scripted_as
@@ -55,11 +57,22 @@ def _functions(*names: str) -> dict[str, Any]:
     return {name: _forwarded(getattr(blockmap, name), name) for name in names}
 
 
+def save_buffer(data: Any) -> torch.Tensor:
+    """The bytes that metatensor would write, as a uint8 tensor."""
+    return _ops.save_buffer(_raw(data))
+
+
+def save(file: Any, data: Any) -> None:
+    """Saves to a path, atomically, or to a binary file object."""
+    if isinstance(file, os.PathLike) or not hasattr(file, "write"):
+        _ops.save(os.fsencode(file), _raw(data))
+    else:
+        write_all(file, save_buffer(data))
+
+
 FILES = _functions(
-    *(f"load{kind}{source}" for kind in ("", "_block", "_labels") for source in ("", "_buffer")),
-    "save",
-    "save_buffer",
-)
+    *(f"load{kind}{source}" for kind in ("", "_block", "_labels") for source in ("", "_buffer"))
+) | {function.__name__: _forwarded(function, function.__name__) for function in (save, save_buffer)}
 
 OPERATIONS = _functions(*_operations.__all__) | {
     "NotEqualError": blockmap.NotEqualError,

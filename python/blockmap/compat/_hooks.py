@@ -11,7 +11,7 @@ import torch
 
 from .._containers import is_in_metatensor_namespace
 from .._library import native
-from .._object import wrap
+from .._object import Displayed, wrap
 from . import _convert
 from . import install as install_mode
 
@@ -42,6 +42,12 @@ def _apply(original: Callable[..., Any], module: Any, *args: Any, **kwargs: Any)
     return result
 
 
+def _html(data: Any) -> str | None:
+    """What a notebook shows of a raw object."""
+    wrapped = wrap(data)
+    return wrapped._repr_html_() if isinstance(wrapped, Displayed) and wrapped is not data else None
+
+
 class _InstallsWhenUnpickled:
     def __reduce__(self) -> tuple[Any, ...]:
         return install_mode, ()
@@ -60,6 +66,7 @@ def install() -> None:
     """Puts each hook around what it changes."""
     reducers = copyreg.dispatch_table  # type: ignore[attr-defined, unused-ignore]
     reducers[torch.ScriptObject] = _around(reducers[torch.ScriptObject], _reduce)
+    torch.ScriptObject._repr_html_ = _html  # type: ignore[attr-defined]
     for owner, name, hook in [
         (torch.ScriptObject, "__deepcopy__", _deep_copy),
         (torch.jit.RecursiveScriptModule, "_apply", _apply),
