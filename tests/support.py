@@ -112,6 +112,19 @@ def assert_same(actual, expected, **tolerances):
         assert actual == expected
 
 
+def assert_second_derivatives(function, arrays):
+    """`gradgradcheck`, whose fast mode fails on torch 2.11 if the gradient of an array is empty."""
+
+    def gradient(weights, *inputs):
+        parts = torch.autograd.grad(
+            function(*inputs), inputs, weights, create_graph=True, allow_unused=True
+        )
+        return torch.cat([part.flatten() for part in parts if part is not None])
+
+    weights = torch.randn_like(function(*arrays)).requires_grad_()
+    assert torch.autograd.gradcheck(gradient, (weights, *arrays), fast_mode=True)
+
+
 POOLS = [range(4), range(-3, 3), [-900, 0, 7, 5000], [-(2**31), -1, 0, 12, 2**31 - 1]]
 
 

@@ -1,6 +1,14 @@
 import pytest
 import torch
-from support import arrays_of, block_of, build, labels, map_of, random_map
+from support import (
+    arrays_of,
+    assert_second_derivatives,
+    block_of,
+    build,
+    labels,
+    map_of,
+    random_map,
+)
 from torch._subclasses import FakeTensorMode
 
 import blockmap
@@ -44,7 +52,7 @@ def test_derivatives_match_finite_differences(name, seed):
     assert torch.autograd.gradcheck(
         function, arrays, check_forward_ad=True, check_batched_grad=True
     )
-    assert torch.autograd.gradgradcheck(function, arrays, fast_mode=True)
+    assert_second_derivatives(function, arrays)
 
 
 @pytest.mark.parametrize("name", TRANSFORMS)

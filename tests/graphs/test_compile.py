@@ -132,7 +132,9 @@ def set_note(x):
 BREAKING = {
     "sort": blockmap.sort,
     "std": lambda x: blockmap.std_over_samples(x, "atom"),
-    "dot": lambda x: x @ blockmap.remove_gradients(blockmap.slice(x, "samples", SYSTEMS)),
+    "dot": lambda x: blockmap.dot(
+        x, blockmap.remove_gradients(blockmap.slice(x, "samples", SYSTEMS))
+    ),
     "select": lambda x: x[0].samples.select(SYSTEMS),
     "entry": lambda x: x[0].values * x[0].samples[1]["atom"],
     "file": lambda x: blockmap.load_buffer(x.save_buffer()),

@@ -10,6 +10,11 @@ from torch.utils import _pytree as pytree
 import blockmap
 from blockmap import Labels, TensorBlock, TensorMap
 
+# Torch 2.11 warns of its own code.
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:The given buffer is not writable", "ignore:.*LeafSpec"
+)
+
 CLOSE = {"rtol": 1e-6, "atol": 1e-9}
 
 

@@ -1,7 +1,7 @@
 import pytest
 import torch
 from models import SYSTEMS, sample
-from support import assert_same
+from support import TORCH, assert_same
 from torch.utils import _pytree as pytree
 from torch.utils.checkpoint import checkpoint
 
@@ -130,9 +130,15 @@ class Potential(torch.nn.Module):
 
 
 @pytest.mark.parametrize("backend", ["aot_eager", "inductor"])
+@pytest.mark.filterwarnings("ignore:The .grad attribute")  # Dynamo's, at a graph break.
 def test_training_on_forces_under_compile_gives_the_gradients_of_eager(backend):
     model = Potential()
     compiled = torch.compile(model, fullgraph=True, dynamic=True, backend=backend)
+    if TORCH == (2, 11):  # It has no sizes that depend on data inside `torch.func.grad`.
+        with pytest.raises(AssertionError, match="Expected FakeTensor"):
+            compiled(torch.ones(5, 3, dtype=torch.float64), sample(0)[0].samples)
+        torch.compiler.reset()
+        compiled = torch.compile(model, dynamic=True, backend=backend)
     for seed, count in enumerate([6, 11]):
         samples = sample(seed, (count, 2, 2))[0].samples
         positions = torch.randn(count, 3, dtype=torch.float64, requires_grad=True)

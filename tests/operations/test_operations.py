@@ -9,6 +9,7 @@ from support import (
     Rows,
     arrays_of,
     assert_same,
+    assert_second_derivatives,
     block_of,
     build,
     gradient_of,
@@ -194,7 +195,7 @@ def test_autograd_to_second_order(name):
 
     arrays = [block.values.detach().requires_grad_() for block in blocks]
     assert torch.autograd.gradcheck(function, arrays, fast_mode=True, check_forward_ad=True)
-    assert torch.autograd.gradgradcheck(function, arrays, fast_mode=True)
+    assert_second_derivatives(function, arrays)
 
 
 @pytest.mark.parametrize("name", DIFFERENTIABLE)

@@ -54,8 +54,8 @@ _OTHERS = (
 )
 
 
-class Untraceable(Exception):
-    """A call that cannot be part of a graph. Dynamo makes it outside one."""
+Untraceable = NotImplementedError
+"""A call that cannot be part of a graph. Torch 2.11 cannot trace an `except` of our own class."""
 
 
 def _as_leaf(found: Fields) -> Fields:
