@@ -98,7 +98,8 @@ def test_the_commands_in_a_page_run(page, tmp_path):
 @pytest.mark.docs
 @pages_with("cpp")
 def test_the_cpp_in_a_page_runs(page, tmp_path):
-    start = "cmake_minimum_required(VERSION 3.18)\nproject(page CXX)\nadd_executable(program main.cpp)\n"
+    start = "cmake_minimum_required(VERSION 3.18)\nproject(page CXX)\n"
+    start += "add_executable(program main.cpp)\n"
     (tmp_path / "CMakeLists.txt").write_text(start + code_in(ROOT / "docs" / "cpp.md", "cmake"))
     (tmp_path / "main.cpp").write_text(code_in(page, "cpp"), "utf-8")
     saved = ROOT / "tests" / "compat" / "saved" / "0.10"

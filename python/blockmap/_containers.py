@@ -20,7 +20,7 @@ def is_in_metatensor_namespace(value: object) -> bool:
     """Whether `value` is an object of metatensor-torch, or of the drop-in mode."""
     if type(value) is not torch.ScriptObject:
         return False
-    name = value._type().qualified_name()  # type: ignore[attr-defined]
+    name = value._type().qualified_name()
     return name.startswith("__torch__.torch.classes.metatensor.")
 
 

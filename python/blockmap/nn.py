@@ -86,7 +86,7 @@ class Module(torch.nn.Module):
     """
 
     def _apply(self, fn: Convert, recurse: bool = True) -> Any:
-        super()._apply(fn, recurse)
+        super()._apply(fn, recurse)  # type: ignore[no-untyped-call]
         _move_attributes(self, fn)
         return self
 

@@ -142,7 +142,7 @@ def test_exiting_with_live_objects_and_threads_inside_calls(ending):
         while True:
             call()
 
-    # None returns a tensor: torch aborts at exit if a thread is freeing one, with or without blockmap.
+    # None returns a tensor: torch itself aborts at exit if a thread is freeing one.
     for call in [x.copy, lambda: x.keys_to_samples("k"), lambda: x.keys.union(x.keys)]:
         threading.Thread(target=keep_working, args=[call], daemon=True).start()
     started.wait()
@@ -159,7 +159,8 @@ def test_a_million_mixed_calls_leave_the_memory_flat():
 
         block = support.block_of(torch.ones(3, 2, 2, requires_grad=True))
         block.add_gradient("g", support.gradient_of(block))
-        x, entries, array = support.map_of(block, block), torch.tensor([[1], [2]]), numpy.ones((2, 2))
+        x, array = support.map_of(block, block), numpy.ones((2, 2))
+        entries = torch.tensor([[1], [2]])
         buffer, repeated = x.save_buffer(), torch.tensor([[1], [1]])
         passing = [
             lambda i: Labels(f"name_{i}", entries).values,

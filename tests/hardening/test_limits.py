@@ -154,7 +154,8 @@ def test_an_allocation_that_cannot_be_served_is_a_memory_error():
     rows, pairs = column[:, None], torch.stack([column * 1000, column], 1)
     samples, shuffled = Labels.range("s", len(rows)), Labels("s", rows)
     block = blockmap.TensorBlock(torch.ones(len(rows), 2), shuffled, [], Labels.range("p", 2))
-    x, wide = support.map_of(block, block), support.map_of(support.block_of(torch.ones(2, len(rows))))
+    x = support.map_of(block, block)
+    wide = support.map_of(support.block_of(torch.ones(2, len(rows))))
     for call in sys.argv[1].strip().splitlines():
         outcomes = set()
         for spare in [3, 6, 12, 20, 30, 45, 70]:

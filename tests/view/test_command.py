@@ -136,7 +136,8 @@ def test_diff_names_each_difference(run):
         'only the first has the info "unit": "Å"',
         'only the second has the info "unit": "nm"',
         "only the first has the block (l=0, type=8)",
-        'in the block (l=1, type=8): in the gradient "positions": the values differ at [1, 0, 7]: 1.0 and 3.0',
+        'in the block (l=1, type=8): in the gradient "positions": '
+        "the values differ at [1, 0, 7]: 1.0 and 3.0",
         "only the second has the block (l=2, type=1)",
     ]
 

@@ -22,7 +22,7 @@ DYNAMO = "torch._dynamo"
 def _substitute() -> None:
     from . import rows
 
-    @torch.compiler.disable
+    @torch.compiler.disable  # type: ignore[untyped-decorator]
     def call_outside(owner: str, name: str, values: tuple[Any, ...]) -> Any:
         return getattr(getattr(native, owner), name)(*values)
 
@@ -57,13 +57,11 @@ def _substitute() -> None:
     classes = [*CLASSES.values(), type(CLASSES["Labels"])]
     holders = [*modules, *(base for cls in classes for base in cls.__mro__)]
     for member in [member for holder in holders for member in vars(holder).values()]:
-        function = member.fget if type(member) is property else member
-        function = function.__func__ if type(function) is staticmethod else function
-        is_ours = type(function) is types.FunctionType and function.__module__.startswith(
-            "blockmap."
-        )
-        if is_ours and function.__name__ not in rows.TRACED:
-            never_compile_alone(function)
+        inner: Any = member.fget if type(member) is property else member
+        inner = inner.__func__ if type(inner) is staticmethod else inner
+        is_ours = type(inner) is types.FunctionType and inner.__module__.startswith("blockmap.")
+        if is_ours and inner.__name__ not in rows.TRACED:
+            never_compile_alone(inner)
 
 
 @at_trace_time

@@ -10,7 +10,7 @@ def _fake_plan(call: str, labels: list[torch.Tensor]) -> list[torch.Tensor]:
     tensors = list(labels)
     for terms, width in json.loads(call)["planned"]:
         if terms is None:
-            size = torch.library.get_ctx().new_dynamic_size()
+            size: int | torch.SymInt = torch.library.get_ctx().new_dynamic_size()
         else:
             size = torch.sym_sum([math.prod(tensors[i].shape[0] for i in term) for term in terms])
         shape, dtype = ([size], torch.int64) if width is None else ([size, width], torch.int32)

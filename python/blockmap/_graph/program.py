@@ -26,7 +26,7 @@ class _Tape(TorchDispatchMode):
     """The ATen calls that Rust makes, by the tensor that each returned."""
 
     def __init__(self) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self.calls: dict[int, tuple[Any, ...]] = {}
 
     @classmethod

@@ -20,7 +20,7 @@ def flatten(instance: Any) -> tuple[list[Any], str]:
 
 def _flatten_with_keys(instance: Any) -> tuple[list[tuple[Any, Any]], str]:
     leaves, structure = flatten(instance)
-    keys = (_pytree.SequenceKey(index) for index in range(len(leaves)))
+    keys: list[Any] = [_pytree.SequenceKey(index) for index in range(len(leaves))]
     return list(zip(keys, leaves, strict=True)), structure
 
 

@@ -15,7 +15,7 @@ from .._containers import is_in_metatensor_namespace
 from .._files import write_all
 from .._library import native
 from .._object import Object
-from .._torchscript import register_class, script_operator, scripted_as
+from .._torchscript import is_scripting, register_class, script_operator, scripted_as
 from . import _checks
 
 _ops = torch.ops.metatensor
@@ -132,7 +132,7 @@ BACKEND = CLASSES | {
     "LabelsValues": torch.Tensor,
     "isinstance_metatensor": isinstance_metatensor,
     "torch_jit_annotate": torch.jit.annotate,
-    "torch_jit_is_scripting": torch.jit.is_scripting,
+    "torch_jit_is_scripting": is_scripting,
     # Torch compiles a function anyway when scripted code calls it.
     "torch_jit_script": lambda function: function,
 }

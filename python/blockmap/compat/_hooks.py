@@ -69,7 +69,7 @@ def install() -> None:
     torch.ScriptObject._repr_html_ = _html  # type: ignore[attr-defined]
     for owner, name, hook in [
         (torch.ScriptObject, "__deepcopy__", _deep_copy),
-        (torch.jit.RecursiveScriptModule, "_apply", _apply),
+        (torch.jit._script.RecursiveScriptModule, "_apply", _apply),
         (multiprocessing.spawn, "get_preparation_data", _preparation_data),
     ]:
         setattr(owner, name, _around(getattr(owner, name), hook))  # type: ignore[arg-type]
