@@ -11,6 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 from types import ModuleType
 
+import metatensor
 import metatensor.torch as peer
 import torch
 from inputs import LABELS, MAPS, SCRATCH, Maker
@@ -43,19 +44,12 @@ def call(positions: TensorMap) -> TensorMap:
 def build(lib: ModuleType) -> Path:
     """Compiles native.cpp for one library."""
     torch_root = Path(torch.__file__).parent
-    if lib is blockmap:
-        prefixes = {"blockmap": Path(blockmap.utils.cmake_prefix_path)}
-    else:
-        import metatensor
-
-        paths = {
-            "metatensor": metatensor.utils.cmake_prefix_path,
-            "metatensor_torch": peer.utils.cmake_prefix_path,
-        }
-        prefixes = {
-            name: next(p for p in [Path(path), *Path(path).parents] if (p / "include").exists())
-            for name, path in paths.items()
-        }
+    packages = [blockmap] if lib is blockmap else [metatensor, peer]
+    prefixes = {}
+    for package in packages:
+        start = Path(package.utils.cmake_prefix_path)
+        folders = (folder for folder in [start, *start.parents] if (folder / "include").exists())
+        prefixes[package.__name__.replace(".", "_")] = next(folders)
     command = [
         "c++",
         "-std=c++20",
