@@ -33,7 +33,7 @@ def train() -> None:
         x=[random_map(system, FEATURES) for system in range(MAPS)],
         y=[random_map(system, 1) for system in range(MAPS)],
     )
-    loader = data.DataLoader(dataset, BATCH, shuffle=True, collate_fn=data.group_and_join)
+    loader = data.DataLoader(dataset, data.group_and_join, batch_size=BATCH, shuffle=True)
     model = nn.Linear(keys, FEATURES, out_properties=[Labels.range("n", 1)] * BLOCKS)
     optimizer = torch.optim.Adam(model.parameters())
 
