@@ -3,7 +3,7 @@
 
 use super::combination::{Combination, Factor, chain_rule};
 use super::metadata::{self, DifferentKeys};
-use super::{Parts, staging, transfer};
+use super::{Parts, pointwise, staging, transfer};
 use crate::device::{WithNumber, Aten, Tensor};
 use crate::error::{Result, require};
 use crate::model::{Draft, TensorBlock, TensorMap};
@@ -175,7 +175,7 @@ operations! {
         match B {
             Operand::Number(number) => A.each(|block| affine(block, Factor::Inverse(number), None)),
             Operand::Map(other) => A.zipped(&other, |a, b| {
-                let values = a.values().f_div(b.values()).aten()?;
+                let values = pointwise::quotient(a.values(), b.values())?;
                 if a.gradients().is_empty() {
                     return chain_rule(Combination::ready(values), &[(a, Factor::Number(0.0))]);
                 }
@@ -189,7 +189,7 @@ operations! {
     /// `A ** B`, element by element, where `B` is a number.
     pub fn pow(A: TensorMap, B: f64) -> Result<TensorMap> {
         A.each(|block| {
-            let power = |exponent: f64| block.values().with_number(WithNumber::Power, exponent);
+            let power = |exponent: f64| pointwise::power(block.values(), exponent);
             // The derivative of a constant is zero, also where the base is.
             let lower = if B == 0.0 { 0.0 } else { B - 1.0 };
             curved(block, power(B)?, |_| power(lower)?.times(B))
@@ -207,7 +207,7 @@ operations! {
                 true => block.values().f_sgn().aten()?.f_conj_physical().aten(),
                 false => block.values().f_sign().aten(),
             };
-            let mut draft = curved(block, block.values().f_abs().aten()?, sign)?;
+            let mut draft = curved(block, pointwise::absolute(block.values())?, sign)?;
             for (_, gradient) in draft.gradients.iter_mut().filter(|_| is_complex) {
                 let product = Combination::run(&[&gradient.values])?.remove(0);
                 gradient.values = Combination::ready(product.f_real().aten()?.f_contiguous().aten()?);

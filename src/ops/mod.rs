@@ -8,6 +8,7 @@ mod aten;
 mod combination;
 mod fused;
 mod kernels;
+mod pointwise;
 mod precision;
 pub(crate) mod record;
 mod staging;

@@ -376,3 +376,15 @@ def test_long_sums_of_wide_rows():
     values = torch.rand(40, 5000)
     total = blockmap.sum_over_samples_block(block_of(values), "s").values
     assert_same(total, values.double().sum(0, keepdim=True).float(), rtol=1e-7, atol=0)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+@pytest.mark.parametrize("rows", [0, 100_000])
+@pytest.mark.parametrize("call", [lambda x, y: abs(x), lambda x, y: x**2, lambda x, y: x / y])
+def test_functions_of_each_element_give_the_bits_of_torch(call, rows, dtype):
+    special = torch.tensor([0.0, -0.0, 1e-40, -1e30, torch.inf, -torch.inf, torch.nan])
+    pairs = torch.cat([torch.randn(rows, 2), torch.cartesian_prod(special, special)[:rows]])
+    arrays = [column[:, None].to(dtype).contiguous() for column in pairs.T]
+    actual, expected = call(*(map_of(block_of(one)) for one in arrays))[0].values, call(*arrays)
+    assert_same(actual, expected)
+    assert torch.equal(actual.signbit() | actual.isnan(), expected.signbit() | expected.isnan())
