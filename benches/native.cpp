@@ -117,7 +117,7 @@ void map_cases(const std::string& folder) {
     CASE("reshapes", 1, map, x->components_to_properties("m"));
     CASE("reshapes", 1, map, x->copy());
     CASE("files", 1, map, load(folder + "/x.mts"));
-    CASE("files", 1, map, load_buffer(x->save_buffer()));
+    CASE("files", 1, map, load_buffer(save_buffer(x)));
 }
 
 // One step of molecular dynamics: wrap the positions, run the model, and take the forces.

@@ -23,20 +23,23 @@ import blockmap
 FOLDER = Path(SCRATCH.name)
 
 # Atoms of four types, with radial features for each type of neighbour, and a linear model of those.
+# It uses no static method of Labels, because metatensor could not save it then.
 POTENTIAL = """
 def call(positions: TensorMap) -> TensorMap:
     atoms = positions.block()
     squares = (atoms.values[:, None] - atoms.values).square().sum(2)
-    radial, blocks = torch.exp(-squares * torch.arange(1, 9)), []
+    radial = torch.exp(-squares * torch.arange(1, 9))
+    columns = Labels(["n"], torch.arange(8, dtype=torch.int32)[:, None])
+    blocks: list[TensorBlock] = []
     for centre in range(4):
         samples = Labels(["atom"], atoms.samples.values[centre::4])
         for neighbour in range(4):
             values = radial[centre::4, neighbour::4].sum(1)
-            blocks.append(TensorBlock(values, samples, [], Labels.range("n", 8)))
+            blocks.append(TensorBlock(values, samples, [], columns))
     keys = Labels(["centre", "neighbour"], torch.cartesian_prod(torch.arange(4), torch.arange(4)))
     merged = TensorMap(keys, blocks).keys_to_properties("neighbour").keys_to_samples("centre")
     energies = merged.block().values.tanh().sum(1, keepdim=True)
-    block = TensorBlock(energies, merged.block().samples, [], Labels.single())
+    block = TensorBlock(energies, merged.block().samples, [], merged.keys)
     return mts.sum_over_samples(TensorMap(merged.keys, [block]), ["atom", "centre"])
 """
 

@@ -23,7 +23,7 @@ import blockmap
 WARM_UP = 2
 """Rounds for TorchScript's profiler, and for the allocators, to settle."""
 PATIENCE = 0.06
-"""A case that takes more seconds than this is timed once in the peer."""
+"""A case that takes more seconds than this is timed only twice in the peer."""
 
 
 def plan() -> Iterator[tuple[Case, Rows | Descriptor, str]]:
@@ -55,7 +55,9 @@ def measure(ours: Trial, theirs: Trial, runs: int, call: Callable[..., Any]) -> 
     assert_agree(actual, expected)
     del actual, expected
     if slow * ours.loops > PATIENCE:
-        return [statistics.median(call(ours.seconds) for _ in range(3)), slow, floor]
+        slow = min(slow, theirs.seconds())  # A first call may have compiled something.
+        if slow * ours.loops > PATIENCE:
+            return [statistics.median(call(ours.seconds) for _ in range(3)), slow, floor]
     runs = runs if ours.spec.size < 10**7 else 3
     warm_up = WARM_UP if ours.interface == "script" else 0
     rounds = [[call(ours.seconds), theirs.seconds()] for _ in range(warm_up + runs)]

@@ -13,6 +13,7 @@ enum Function {
     Absolute,
     Square,
     Quotient,
+    SquaredDifference,
 }
 
 struct Pointwise<'a> {
@@ -47,6 +48,9 @@ impl Kernel for Pointwise<'_> {
             Function::Absolute => pairs.for_each(|(out, &x)| *out = x.abs()),
             Function::Square => pairs.for_each(|(out, &x)| *out = x * x),
             Function::Quotient => pairs.zip(at(1)).for_each(|((out, &x), &y)| *out = x / y),
+            Function::SquaredDifference => {
+                pairs.zip(at(1)).for_each(|((out, &x), &y)| *out = (x - y) * (x - y))
+            }
         }
     }
 }
@@ -82,4 +86,13 @@ pub fn power(array: &Tensor, exponent: f64) -> Result<Tensor> {
 /// `left / right`.
 pub fn quotient(left: &Tensor, right: &Tensor) -> Result<Tensor> {
     direct(Function::Quotient, &[left, right])?.map_or_else(|| left.f_div(right).aten(), Ok)
+}
+
+/// `(left - right) ** 2`.
+pub fn squared_difference(left: &Tensor, right: &Tensor) -> Result<Tensor> {
+    let with_aten = || {
+        let difference = left.f_sub(right).aten()?;
+        difference.f_mul(&difference).aten()
+    };
+    direct(Function::SquaredDifference, &[left, right])?.map_or_else(with_aten, Ok)
 }

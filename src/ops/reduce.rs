@@ -9,7 +9,7 @@ use super::arithmetic::curved;
 use super::combination::Combination;
 use super::planner::{Plan, Planner, Step};
 use super::sums::{Grouping, Sums};
-use super::{Axis, staging};
+use super::{Axis, pointwise, staging};
 use crate::device::{Aten, Tensor};
 use crate::error::{Context, Result};
 use crate::host::memory;
@@ -57,15 +57,16 @@ fn draft<'a>(
 /// The squared distance of each element from the mean of its group. The mean is subtracted before
 /// anything is squared, so that a large one costs no accuracy.
 fn squared_deviations(block: &TensorBlock, mean: &Grouping) -> Result<TensorBlock> {
-    let centred = |values: &Tensor| values.f_sub(&*mean.spread(&mean.sum(values)?)?).aten();
-    let mut deviations = centred(block.values())?;
-    if !deviations.layout()?.is_real_on_host() {
+    let means = |values: &Tensor| mean.spread(&mean.sum(values)?);
+    let mut values = block.values().clone();
+    if !values.layout()?.is_real_on_host() {
         // ATen's sum is less accurate than ours; what is left of the mean is taken out again.
-        deviations = centred(&deviations)?;
+        values = values.f_sub(&*means(&values)?).aten()?;
     }
+    let means = means(&values)?;
     // The gradient of the mean drops out, because the deviations of a group add up to zero.
-    let squares = deviations.f_mul(&deviations).aten()?;
-    let draft = curved(block, squares, |_| deviations.times(2.0))?;
+    let squares = pointwise::squared_difference(&values, &means)?;
+    let draft = curved(block, squares, |_| values.f_sub(&means).aten()?.times(2.0))?;
     Ok(Draft::finish_all(vec![draft], Combination::run)?.remove(0))
 }
 
