@@ -239,7 +239,8 @@ def archive_of(named, **options):
 def run_python(source, *arguments, **options):
     """Runs code that could end its process, and returns what it printed."""
     command = [sys.executable, "-c", textwrap.dedent(source), *map(str, arguments)]
-    environment = os.environ | {"PYTHONPATH": os.path.dirname(__file__)} | options.pop("env", {})
+    folders = filter(None, [os.path.dirname(__file__), os.environ.get("PYTHONPATH")])
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(folders)} | options.pop("env", {})
     result = subprocess.run(
         command, capture_output=True, text=True, timeout=300, env=environment, **options
     )

@@ -85,17 +85,25 @@ const DLPackExchangeAPI* exchange_table(PyObject* object) {
     return reinterpret_cast<const DLPackExchangeAPI*>(header);
 }
 
-// NumPy is optional, and if it was never imported there is no such array.
-bool is_numpy_array(PyObject* object) {
+// NumPy is optional, and if it was never imported there is no such object.
+bool is_of_numpy(PyObject* object, const char* type_name, PyObject*& type) {
     static auto* const name = interned("numpy");
-    static PyObject* ndarray = nullptr;
-    if (ndarray == nullptr) {
+    if (type == nullptr) {
         if (const Reference numpy{PyImport_GetModule(name)}) {
-            ndarray = checked(PyObject_GetAttrString(numpy.get(), "ndarray")).release();
+            type = checked(PyObject_GetAttrString(numpy.get(), type_name)).release();
         }
     }
-    return ndarray != nullptr &&
-           PyObject_TypeCheck(object, reinterpret_cast<PyTypeObject*>(ndarray));
+    return type != nullptr && PyObject_TypeCheck(object, reinterpret_cast<PyTypeObject*>(type));
+}
+
+bool is_numpy_array(PyObject* object) {
+    static PyObject* type = nullptr;
+    return is_of_numpy(object, "ndarray", type);
+}
+
+bool is_numpy_scalar(PyObject* object) {
+    static PyObject* type = nullptr;
+    return is_of_numpy(object, "generic", type);
 }
 
 // The stream on which the memory of a producer will be used, or None if it is on the host.
@@ -247,6 +255,9 @@ PyObject* export_capsule(PyObject*, PyObject* const* arguments, Py_ssize_t count
 std::optional<c10::IValue> from_producer(PyObject* object) {
     if (is_numpy_array(object)) {
         return from_numpy(object);
+    }
+    if (is_numpy_scalar(object)) { // It stands for a number or text, even where it has __dlpack__.
+        return std::nullopt;
     }
     const bool is_array = PyObject_HasAttrString(object, "__dlpack__") != 0;
     if (is_array || PyCapsule_CheckExact(object) || exchange_table(object) != nullptr) {

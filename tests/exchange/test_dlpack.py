@@ -97,8 +97,12 @@ def test_jax_shares_memory_and_ownership(jax, order):
     producer_address = producer.data.ctypes.data
     users = [from_dlpack(producer)]
     users.append(jax.numpy.from_dlpack(users[0]))
-    users.append(torch.from_dlpack(from_dlpack(users[1])))
-    assert users[1].unsafe_buffer_pointer() == users[2].data_ptr() == producer_address
+    # JAX 0.12 exports its arrays as read-only, which NumPy can share and torch cannot.
+    array = from_dlpack(users[1])
+    users.append((np if array.read_only else torch).from_dlpack(array))
+    del array
+    address = from_dlpack(users[2]).data_ptr()
+    assert users[1].unsafe_buffer_pointer() == address == producer_address
     for index in order:
         assert producer.deletions == 0
         users[index] = None
@@ -117,9 +121,10 @@ def test_jax_takes_what_it_would_refuse_or_abort_on(jax):
     gc.collect()
     labels = Labels("a", jax.numpy.arange(3).reshape(3, 1))
     values = jax.numpy.ones((3, 3), jax.numpy.bfloat16)
-    assert (
-        TensorBlock(values, labels, [], labels).values.data_ptr() == values.unsafe_buffer_pointer()
-    )
+    tensor = TensorBlock(values, labels, [], labels).values
+    assert torch.equal(tensor, torch.ones(3, 3, dtype=torch.bfloat16))
+    is_shared = tensor.data_ptr() == values.unsafe_buffer_pointer()
+    assert is_shared != from_dlpack(values).read_only
 
 
 def test_a_capsule_is_consumed_once():
