@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 
 use super::ffi::{self, RawTensor};
 pub use super::ffi::{Access, WithNumber};
-use super::{DType, Device};
+use super::{DType, Device, autograd};
 use crate::error::{Kind, Result, fail, require};
 
 /// The length of each axis of an array.
@@ -111,6 +111,11 @@ impl Layout {
     /// The number of elements.
     pub fn count(&self) -> usize {
         self.shape.iter().product()
+    }
+
+    /// Whether autograd follows what this thread now computes from the array.
+    pub fn is_recorded(&self) -> bool {
+        self.requires_grad && autograd::is_recording()
     }
 
     /// Whether arithmetic on the array can be done by a plain loop over its elements.

@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 use super::kernels::{self, Kernel, Real};
 use super::staging::Indexed;
 use super::{aten, fused, metadata, record};
-use crate::device::{Aten, DType, Host, Layout, Shape, Tensor, WithNumber, autograd};
+use crate::device::{Aten, DType, Host, Layout, Shape, Tensor, WithNumber};
 use crate::error::Result;
 use crate::labels::Rows;
 use crate::model::{Draft, TensorBlock};
@@ -79,10 +79,9 @@ impl<'a> Combination<'a> {
             let factor = if let Factor::Array(factor) = factor { Some(factor) } else { None };
             for tensor in [*array].into_iter().chain(factor) {
                 let layout = tensor.layout()?;
-                let is_recorded = layout.requires_grad && autograd::is_recording();
                 let differs =
                     hosts.first().is_some_and(|first| first.layout().dtype != layout.dtype);
-                if is_recorded || differs || !layout.suits_kernels() {
+                if layout.is_recorded() || differs || !layout.suits_kernels() {
                     return Ok(None);
                 }
                 hosts.push(tensor.host_with(layout)?);

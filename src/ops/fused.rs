@@ -163,9 +163,8 @@ pub fn combine(all: &[&Combination<'_>]) -> Result<Option<Vec<Tensor>>> {
             };
             for tensor in [*array].into_iter().chain(factors) {
                 let layout = tensor.layout()?;
-                let is_recorded = layout.requires_grad && autograd::is_recording();
                 let has_kernel = layout.dtype == dtype && dtype.has_kernels();
-                if is_recorded || !has_kernel || !program.can_read(tensor, &layout) {
+                if layout.is_recorded() || !has_kernel || !program.can_read(tensor, &layout) {
                     return Ok(None);
                 }
             }

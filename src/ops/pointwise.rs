@@ -5,7 +5,7 @@ use std::ops::Range;
 use smallvec::SmallVec;
 
 use super::kernels::{self, Kernel, Real};
-use crate::device::{Aten, DType, Host, Layout, Tensor, WithNumber, autograd};
+use crate::device::{Aten, DType, Host, Layout, Tensor, WithNumber};
 use crate::error::Result;
 
 #[derive(Clone, Copy)]
@@ -60,9 +60,11 @@ fn direct(function: Function, arrays: &[&Tensor]) -> Result<Option<Tensor>> {
     let mut hosts = SmallVec::<[Host<'_>; 2]>::new();
     for array in arrays {
         let layout = array.layout()?;
-        let is_recorded = layout.requires_grad && autograd::is_recording();
         let differs = |first: &Layout| first.dtype != layout.dtype || first.shape != layout.shape;
-        if is_recorded || !layout.suits_kernels() || hosts.iter().map(Host::layout).any(differs) {
+        if layout.is_recorded()
+            || !layout.suits_kernels()
+            || hosts.iter().map(Host::layout).any(differs)
+        {
             return Ok(None);
         }
         hosts.push(array.host_with(layout)?);

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::kernels::{self, Kernel, Real};
-use crate::device::{DType, Host, Tensor, autograd};
+use crate::device::{DType, Host, Tensor};
 use crate::error::Result;
 use crate::model::TensorBlock;
 
@@ -49,8 +49,11 @@ pub fn converted(blocks: &[TensorBlock], dtype: DType) -> Result<Option<Vec<Tens
     blocks.iter().for_each(|block| block.walk(&mut |block| all.push(block.values())));
     for array in all {
         let layout = array.layout()?;
-        let is_recorded = layout.requires_grad && autograd::is_recording();
-        if is_recorded || !layout.suits_kernels() || !dtype.has_kernels() || layout.dtype == dtype {
+        if layout.is_recorded()
+            || !layout.suits_kernels()
+            || !dtype.has_kernels()
+            || layout.dtype == dtype
+        {
             return Ok(None);
         }
         hosts.push(array.host_with(layout)?);

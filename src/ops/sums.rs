@@ -65,7 +65,7 @@ impl Grouping {
             Assembly::of(Piece::new(Cow::Borrowed(sums), Some(from), Region::all(&shape))?, shape);
         // It reads entries more than once, so its adjoint is not the one that an assembly has.
         let output = autograd::unrecorded(|| Assembly::run(&[&copy]))?.remove(0);
-        if layout.requires_grad && autograd::is_recording() {
+        if layout.is_recorded() {
             let grouping = Grouping { divisors: None, ..self.clone() };
             let backward = move |gradient: &Tensor, _: &[bool]| Ok(vec![grouping.sum(gradient)?]);
             autograd::attach(&output, [sums].into_iter(), backward)?;
@@ -199,7 +199,7 @@ impl<'a> Sums<'a> {
                 return one.with_aten();
             }
             let output = outputs.next().expect("each has an output");
-            if one.layout.requires_grad && autograd::is_recording() {
+            if one.layout.is_recorded() {
                 let grouping = one.grouping.clone();
                 autograd::attach(&output, [&*one.source].into_iter(), move |gradient, _| {
                     Ok(vec![grouping.spread(&grouping.divided(gradient.clone())?)?])
